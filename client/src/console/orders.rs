@@ -1,0 +1,191 @@
+//! Carries out one command line, and keeps what later ones build on: the focus, the listing and the page.
+
+use anyhow::Result;
+use dbg_protocol::action::{Location, Query};
+use dbg_protocol::answer::Answer;
+use dbg_protocol::session::{Command, Reply, Report};
+use dbg_protocol::state::{Frame, Reason, SourceLine, State};
+use dbg_protocol::{Groups, RankSet};
+
+use super::Console;
+use super::parse::{self, Order};
+use super::show::memory::Layout;
+use super::show::{self, Shown};
+
+impl Console {
+    /// Returns the line that an empty one then repeats. An error is the session's end, not the command's failure.
+    pub async fn execute(&mut self, line: &str) -> Result<Option<String>> {
+        let order = parse::line(line);
+        let repeat = match &order {
+            Ok(Order::Send(Command::Resume { background: false, .. })) => Some(line),
+            Ok(Order::List(_)) => Some("list"),
+            Ok(Order::More) => Some("more"),
+            _ => None,
+        };
+        let outcome = match order {
+            Ok(order) => self.carry_out(order).await,
+            Err(error) => Ok(Shown::failure(error.to_string())),
+        };
+        if let (Err(error), true) = (&outcome, self.screen.json) {
+            self.screen.result(line, &Shown::failure(format!("{error:#}")));
+        }
+        let shown = outcome?;
+        self.failed |= !shown.is_ok();
+        self.screen.result(line, &shown);
+        Ok(repeat.map(String::from))
+    }
+
+    async fn carry_out(&mut self, order: Order) -> Result<Shown> {
+        let focus = self.focus.clone();
+        Ok(match order {
+            Order::SendTo(ranks, _) | Order::Focus(Some(ranks)) if !(&ranks - &self.all).is_empty() => {
+                Shown::failure(format!("the job has no {}; it has {}", (&ranks - &self.all).named(), self.all.named()))
+            }
+            Order::Send(command) => return self.exchange(focus, command, None).await,
+            Order::SendTo(ranks, command) => return self.exchange(ranks, command, None).await,
+            Order::Examine(address, layout) => {
+                return self
+                    .exchange(focus, Command::Ask(Query::Memory { address, length: layout.bytes() }), Some(layout))
+                    .await;
+            }
+            Order::Focus(ranks) => {
+                (self.focus, self.listing) = (ranks.unwrap_or_else(|| self.all.clone()), None);
+                // The prompt shows it.
+                Shown { layout: Some(String::new()), ..self.show_focus() }
+            }
+            Order::ShowFocus => self.show_focus(),
+            Order::List(location) => return self.list(location).await,
+            Order::More => match self.paging.clone() {
+                Some((expression, first)) => {
+                    return self.exchange(focus, Command::Ask(Query::Page { expression, first }), None).await;
+                }
+                None => Shown::failure("the last value that was printed has no further page".into()),
+            },
+            Order::Disconnect => match &self.rejoin {
+                Some(command) => {
+                    self.left = true;
+                    Shown::note(format!("The job is left as it is. Rejoin it with `{command}`."))
+                }
+                None => {
+                    Shown::failure("only a job started with --connect can be rejoined; use `detach` or `quit`".into())
+                }
+            },
+            Order::Say(text) => Shown::note(text),
+        })
+    }
+
+    fn show_focus(&self) -> Shown {
+        Shown::of(Groups::of(self.focus.clone(), "in focus".into()))
+    }
+
+    async fn exchange(&mut self, ranks: RankSet, command: Command, layout: Option<Layout>) -> Result<Shown> {
+        let reply = self.request(ranks, command.clone()).await?;
+        self.left |= command == Command::Quit;
+        match &reply {
+            Reply::Report(report) => {
+                if command == Command::Restart {
+                    (self.all, self.focus) = (report.states.ranks(), report.states.ranks());
+                }
+                Ok(self.absorb(report))
+            }
+            Reply::Answers(answers) => {
+                let mut shown = show::answers(answers, layout);
+                if !self.wire.shown_early.is_empty() {
+                    let rest = answers.only(&(&answers.ranks() - &self.wire.shown_early));
+                    shown.layout = shown.layout.or_else(|| Some(show::labelled(&show::answers(&rest, layout).groups)));
+                }
+                self.remember(answers, command, &mut shown);
+                Ok(shown)
+            }
+            _ => Ok(show::reply(&reply, layout)),
+        }
+    }
+
+    fn remember(&mut self, answers: &Groups<Answer>, command: Command, shown: &mut Shown) {
+        let mut next_page = None;
+        for (_, answer) in answers.iter().collect::<Vec<_>>().into_iter().rev() {
+            match answer {
+                Answer::Value { more: Some(first), .. } => {
+                    next_page = Some(next_page.map_or(*first, |other: u64| other.min(*first)))
+                }
+                Answer::Variables(variables) => self.typing.learn(variables.iter().map(|(name, _)| name.clone())),
+                Answer::Stack(stack) => stack.frames.iter().for_each(|frame| self.learn(frame)),
+                Answer::Place { place, .. } => self.listing.clone_from(&place.frame.source),
+                _ => {}
+            }
+        }
+        if let Command::Ask(Query::Evaluate { expression, .. } | Query::Page { expression, .. }) = command {
+            self.paging = next_page.map(|first| (expression, first));
+            if self.paging.is_some() {
+                shown.add_note("`more` shows the next page.".into());
+            }
+        }
+    }
+
+    fn learn(&self, frame: &Frame) {
+        let file = frame.source.as_ref().and_then(|source| source.path.rsplit('/').next()).map(String::from);
+        self.typing.learn(frame.function.clone().into_iter().chain(file));
+    }
+
+    /// Takes in a report of stops: after a fault, the focus is the faulting ranks.
+    pub fn absorb(&mut self, report: &Report) -> Shown {
+        let mut shown = show::report(report);
+        if !report.faults.is_empty() && report.faults != self.focus {
+            self.focus = report.faults.clone();
+            shown.add_note(format!("The focus is now {}; `focus all` widens it again.", self.focus.named()));
+        }
+        self.listing = None;
+        for (ranks, state) in report.states.iter() {
+            if let State::Stopped(stop) = state {
+                self.learn(&stop.place.frame);
+                if self.listing.is_none() && !(ranks & &self.focus).is_empty() {
+                    self.listing.clone_from(&stop.place.frame.source);
+                }
+                if let Reason::BadCondition(id, cause) = &stop.reason {
+                    shown.error =
+                        Some(format!("the condition of breakpoint {id} failed on {}: {cause}", ranks.named()));
+                }
+            }
+        }
+        shown
+    }
+
+    async fn list(&mut self, location: Option<Location>) -> Result<Shown> {
+        let query = match (location, &mut self.listing) {
+            (None, Some(_)) => None,
+            (Some(Location::Line { file: None, line }), Some(listing)) => {
+                listing.line = line;
+                None
+            }
+            (None, None) => Some(Query::SelectFrame(dbg_protocol::action::FrameChoice::Relative(0))),
+            (Some(location), _) => Some(Query::Resolve(location)),
+        };
+        if let Some(query) = query {
+            self.listing = None;
+            let shown = self.exchange(self.focus.clone(), Command::Ask(query), None).await?;
+            if self.listing.is_none() {
+                return Ok(if shown.is_ok() {
+                    Shown::failure("there is no source here; `disassemble` shows the instructions".into())
+                } else {
+                    shown
+                });
+            }
+        }
+        let SourceLine { path, line } = self.listing.clone().expect("it was set above");
+        let reply = self.request(self.focus.clone(), Command::Source { file: path.clone(), line }).await?;
+        if let Reply::Source { first, lines } = &reply {
+            self.listing = Some(SourceLine { path, line: first + lines.len() as u32 * 3 / 2 });
+        }
+        Ok(show::reply(&reply, None))
+    }
+
+    /// Ctrl-C at the prompt.
+    pub async fn pause_if_running(&mut self) -> Result<()> {
+        if let Reply::Ranks(ranks) = self.request(self.focus.clone(), Command::Ranks).await?
+            && !(&ranks.ranks_where(|(_, state)| state.is_running()) & &self.focus).is_empty()
+        {
+            self.execute("pause").await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Everything that the console prints, as text or as JSON lines.
+
+use std::io::{Write, stdout};
+
+use dbg_protocol::session::{Origin, Output};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Value, json};
+
+use super::editor::Typing;
+use super::show::{self, Group, Shown};
+use crate::terminal::harmless;
+
+pub struct Screen {
+    pub json: bool,
+    typing: Typing,
+    /// What goes above the prompt or the progress bar at the next flush.
+    pending: String,
+    bar: Option<ProgressBar>,
+    /// Whoever read standard output has gone, as `head` does.
+    pub broken: bool,
+}
+
+impl Screen {
+    pub fn new(json: bool, typing: Typing) -> Self {
+        Self { json, typing, pending: String::new(), bar: None, broken: false }
+    }
+
+    pub fn result(&mut self, command: &str, shown: &Shown) {
+        if self.json {
+            return self.object(json!({"command": command, "ok": shown.is_ok()}), shown);
+        }
+        self.text(shown);
+        if let Some(cause) = &shown.error {
+            self.flush();
+            eprintln!("{}", harmless(cause));
+        }
+    }
+
+    pub fn event(&mut self, name: &str, shown: &Shown) {
+        if self.json { self.object(json!({"event": name}), shown) } else { self.text(shown) }
+    }
+
+    pub fn notice(&mut self, text: String) {
+        self.event("notice", &Shown::note(text));
+    }
+
+    /// The cause of a session's end goes to standard error in any case.
+    pub fn failure(&mut self, cause: String) {
+        self.bar = None;
+        if self.json {
+            self.event("error", &Shown::failure(cause));
+        }
+    }
+
+    /// For people only.
+    pub fn say(&mut self, text: &str) {
+        if !self.json {
+            self.pending += &format!("{text}\n");
+        }
+    }
+
+    /// A bar follows the label, so that no output can pass for an answer.
+    pub fn output(&mut self, Output { origin, text }: Output) {
+        let (ranks, stream) = match origin {
+            Origin::Stdout(rank) => (rank.to_string(), "stdout"),
+            Origin::Stderr(rank) => (rank.to_string(), "stderr"),
+            Origin::LogPoint(rank) => (rank.to_string(), "log"),
+            Origin::Launcher => (String::new(), "launcher"),
+        };
+        if self.json {
+            let lines = if stream == "log" { vec![text.as_str()] } else { text.split_inclusive('\n').collect() };
+            let event = if ranks.is_empty() { "launcher" } else { "output" };
+            return lines
+                .into_iter()
+                .for_each(|text| self.line(&json!({"event": event, "ranks": ranks, "text": text, "stream": stream})));
+        }
+        for line in harmless(&text).lines() {
+            self.pending.extend(["[", if ranks.is_empty() { stream } else { &ranks }, "] | ", line, "\n"]);
+        }
+    }
+
+    pub fn starting(&mut self, ready: u32, size: Option<u32>) {
+        if self.json {
+            return self.line(&json!({"event": "starting", "ready": ready, "size": size}));
+        }
+        let bar = self.bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})").expect("the template is valid");
+            let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+            bar.enable_steady_tick(std::time::Duration::from_millis(100));
+            bar
+        });
+        bar.set_message(format!(
+            "Starting: {ready}{} ranks ready",
+            size.map(|size| format!(" of {size}")).unwrap_or_default()
+        ));
+    }
+
+    pub fn started(&mut self) {
+        self.bar = None;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.pending.len() > 64 << 10
+    }
+
+    pub fn flush(&mut self) {
+        if self.pending.is_empty() {
+            return;
+        }
+        let text = self.typing.around(std::mem::take(&mut self.pending));
+        let write = || stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush());
+        self.broken |= match &self.bar {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+        .is_err();
+    }
+
+    fn text(&mut self, shown: &Shown) {
+        let body = shown.layout.clone().unwrap_or_else(|| show::labelled(&shown.groups));
+        let watches = shown.watches.iter().map(|(label, groups)| format!("{label}\n{}", show::labelled(groups)));
+        for part in [body].into_iter().chain(watches).chain(shown.note.clone()).filter(|part| !part.is_empty()) {
+            self.say(&harmless(&part));
+        }
+    }
+
+    fn object(&mut self, mut object: Value, shown: &Shown) {
+        let groups = |groups: &[Group]| -> Value {
+            let group = |group: &Group| match group.failed {
+                true => json!({"ranks": group.ranks.to_string(), "text": group.text, "failed": true}),
+                false => json!({"ranks": group.ranks.to_string(), "text": group.text}),
+            };
+            groups.iter().map(group).collect()
+        };
+        object["groups"] = groups(&shown.groups);
+        if !shown.watches.is_empty() {
+            object["displays"] = shown
+                .watches
+                .iter()
+                .map(|(label, values)| json!({"display": label, "groups": groups(values)}))
+                .collect();
+        }
+        let first_failure = shown.groups.iter().find(|group| group.failed).map(|group| &group.text);
+        for (name, text) in [("text", shown.note.as_ref()), ("error", shown.error.as_ref().or(first_failure))] {
+            if let Some(text) = text {
+                object[name] = text.as_str().into();
+            }
+        }
+        self.line(&object);
+    }
+
+    fn line(&mut self, object: &Value) {
+        self.pending += &format!("{object}\n");
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}

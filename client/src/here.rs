@@ -1,0 +1,56 @@
+//! The forms of the command that run the server's parts in this process.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use dbg_protocol::frame;
+use dbg_protocol::job::Options;
+use dbg_protocol::session::Acceptance;
+use dbg_server::session::{self, Front, Launch, Work};
+use dbg_server::{agent, launcher, relay, role, wrapper};
+
+use crate::console::{self, Place};
+use crate::{block_on, cli, login};
+
+/// `None` unless the arguments are those by which one part of dbg starts another.
+pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
+    let (first, rest) = arguments.split_first()?;
+    Some(match (first.to_str()?, rest) {
+        (role::RANK, [ticket, words @ ..]) => wrapper::run(ticket, words).map(|never| match never {}),
+        (role::AGENT, [ticket]) => agent::stand_alone().and_then(|()| block_on(agent::run(ticket))).map(|()| 0),
+        (role::ATTACH, [target]) => block_on(async {
+            let work = Work::Attach(serde_json::from_str(&target.to_string_lossy())?);
+            session::serve(work, Options::default(), Front::Remote { client: relay::standard_streams()? }).await
+        }),
+        (login::RELAY_ROLE, []) => block_on(relay::run()).map(|()| 0),
+        (login::PROTOCOL_ROLE, []) => Ok(println!("{}", dbg_protocol::VERSION)).map(|()| 0),
+        _ => return None,
+    })
+}
+
+pub async fn launch(launch: cli::Launch) -> Result<i32> {
+    let cli::Launch { connect, program, setup, stdin, mpi, np, mpiargs, options, script, mut command } = launch;
+    if mpi.is_some() || np.is_some() || mpiargs.is_some() {
+        command = launcher::ddt_command(np, &mpiargs.unwrap_or_default(), &command)?;
+    }
+    let work = Work::Launch(Launch { command, program, setup, stdin });
+    if connect {
+        session::serve(work, options.into(), Front::Connect).await
+    } else {
+        debug(work, options.into(), script).await
+    }
+}
+
+pub async fn attach(attach: cli::Attach) -> Result<i32> {
+    debug(Work::Attach(attach.target()), attach.options.into(), attach.script).await
+}
+
+/// Client and session speak over memory as they would over the network.
+async fn debug(work: Work, options: Options, script: cli::Script) -> Result<i32> {
+    let (ours, theirs) = tokio::io::duplex(64 << 10);
+    let front = Front::Local { client: Box::new(theirs), terminal: std::io::stdout().is_terminal() };
+    let client = console::run(frame::link(ours), Acceptance::default(), Place::Local, script, Vec::new());
+    // The session tells its client of any failure.
+    tokio::join!(client, session::serve(work, options, front)).0
+}

@@ -1,0 +1,113 @@
+//! Makes the SSH connection: the way there, the host's key, and then the login.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use dbg_protocol::frame::Pipe;
+use russh::client::{self, Handle};
+use russh::keys::PublicKeyOrCertificate;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::auth;
+use super::config::Config;
+use super::dialogue::{Hop, User};
+use super::known_hosts::KnownHosts;
+use crate::profile::Destination;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub type Ssh = Handle<Handler>;
+
+pub struct Handler {
+    known: KnownHosts,
+    user: User,
+    /// The connection that this one runs through.
+    _jump: Option<Ssh>,
+}
+
+impl client::Handler for Handler {
+    type Error = anyhow::Error;
+
+    async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool> {
+        let found = self.known.check(&key.public_key(), &self.user).await.context(Hop("host key"))?;
+        self.user.passed("host key", found).await;
+        Ok(true)
+    }
+
+    /// Sites say here how their codes work.
+    async fn auth_banner(&mut self, banner: &str, _: &mut client::Session) -> Result<()> {
+        self.user.note(banner.trim_end()).await;
+        Ok(())
+    }
+}
+
+pub async fn log_in(destination: &Destination, user: &User) -> Result<Ssh> {
+    let mut route = vec![Config::of(destination).await.context(Hop("settings"))?];
+    // As in ssh, the nearest jump host may have jump hosts of its own.
+    while let jumps @ [_, ..] = &route[0].jumps()[..] {
+        ensure!(route.len() < 16, "the ProxyJump settings of {} go round in a circle", destination.host);
+        for jump in jumps.iter().rev() {
+            route.insert(0, Config::of(jump).await.context(Hop("settings"))?);
+        }
+    }
+    let mut ssh = None;
+    for config in route {
+        ssh = Some(log_in_through(ssh, config, user).await?);
+    }
+    ssh.context("a route has a host")
+}
+
+async fn log_in_through(jump: Option<Ssh>, config: Config, user: &User) -> Result<Ssh> {
+    let pipe = reach(jump.as_ref(), &config).await.context(Hop("network"))?;
+    user.passed("network", format!("{} answers on port {}", config.host, config.port)).await;
+
+    let known = KnownHosts::read(&config);
+    let mut settings = client::Config::default();
+    settings.keepalive_interval = Some(Duration::from_secs(10));
+    settings.preferred.key.to_mut().sort_by_key(|algorithm| !known.has_kind(algorithm));
+    let handshake =
+        client::connect_stream(Arc::new(settings), pipe, Handler { known, user: user.clone(), _jump: jump }).await;
+    let mut ssh = handshake.map_err(|error| match error.is::<Hop>() {
+        true => error,
+        false => {
+            anyhow!("{} port {} does not speak SSH as dbg does ({error}); check the port", config.host, config.port)
+                .context(Hop("host key"))
+        }
+    })?;
+    let how = auth::authenticate(&mut ssh, &config, user).await.context(Hop("login"))?;
+    user.passed("login", format!("{} by {how}", config.account())).await;
+    Ok(ssh)
+}
+
+async fn reach(jump: Option<&Ssh>, config: &Config) -> Result<Pipe> {
+    let (host, port) = (config.host.as_str(), config.port);
+    if let Some(jump) = jump {
+        let channel = jump.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await;
+        return Ok(Box::new(
+            channel.with_context(|| format!("the jump host does not lead to {host} port {port}"))?.into_stream(),
+        ));
+    }
+    if let Some(command) = config.value("proxycommand") {
+        let mut shell = tokio::process::Command::new("sh");
+        shell.arg("-c").arg(format!("exec {}", config.expand(command))).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let proxy = shell.spawn().context("cannot start the ProxyCommand")?;
+        return Ok(Box::new(tokio::io::join(proxy.stdout.expect("it is piped"), proxy.stdin.expect("it is piped"))));
+    }
+    let addresses = tokio::net::lookup_host((host, port)).await;
+    let addresses: Vec<_> = addresses
+        .map_err(|_| {
+            anyhow!("the host {host} is unknown; check its spelling with `dbg profile show`, and your network or VPN")
+        })?
+        .collect();
+    let unreachable = |cause: String| {
+        anyhow!("cannot reach {host} on port {port} ({cause}); check the port, and your network or VPN")
+    };
+    let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(&addresses[..])).await;
+    let socket =
+        connected.map_err(|_| unreachable("no answer".into()))?.map_err(|error| unreachable(error.to_string()))?;
+    socket.set_nodelay(true)?;
+    Ok(Box::new(socket))
+}

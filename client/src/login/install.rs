@@ -1,0 +1,112 @@
+//! The one SSH command: it installs this executable on the cluster if need be, and becomes the relay.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use dbg_protocol::frame::Pipe;
+use dbg_protocol::relay::MARKER;
+use russh::ChannelMsg;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::task::JoinHandle;
+
+use super::connect::Ssh;
+use super::dialogue::{FromHolder, Hop, User};
+
+const SCRIPT: &str = include_str!("install.sh");
+/// Start-up files can be slow on a busy file system.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Returns the relay's streams, and a task that ends when the relay has, with the last of its standard error.
+pub async fn start_relay(ssh: &Ssh, user: &User) -> Result<(Pipe, JoinHandle<String>)> {
+    let executable =
+        std::fs::read(std::env::current_exe()?).context("cannot read dbg's own executable").context(Hop("install"))?;
+    let (mut reader, writer) =
+        ssh.channel_open_session().await.context("the server allows no command").context(Hop("relay"))?.split();
+    // One plain word means the same in every login shell.
+    writer.exec(false, "sh").await?;
+    let (output, mut received) = tokio::io::duplex(256 << 10);
+    let ended = tokio::spawn(async move {
+        let mut errors = Vec::new();
+        while let Some(message) = reader.wait().await {
+            match message {
+                ChannelMsg::Data { data } => drop(received.write_all(&data).await),
+                ChannelMsg::ExtendedData { data, .. } => errors.extend(&data[..]),
+                ChannelMsg::Close => break,
+                _ => {}
+            }
+            errors.drain(..errors.len().saturating_sub(1000));
+        }
+        String::from_utf8_lossy(&errors).trim().to_owned()
+    });
+    let mut carrier = BufReader::new(tokio::io::join(output, Box::pin(writer.make_writer())));
+
+    let platform = format!(
+        "{} {}",
+        if cfg!(target_os = "linux") { "Linux" } else { std::env::consts::OS },
+        std::env::consts::ARCH
+    );
+    let (build, size, protocol) = (short_digest(&executable), executable.len(), dbg_protocol::VERSION);
+    carrier
+        .write_all(
+            format!("build={build} size={size} platform='{platform}' protocol={protocol} marker={MARKER}\n{SCRIPT}")
+                .as_bytes(),
+        )
+        .await?;
+    carrier.flush().await?;
+    let mut sent = false;
+    loop {
+        let Some(line) = marked_line(&mut carrier).await.context(Hop("relay"))? else {
+            let error = anyhow::anyhow!(
+                "the login shell ended before dbg's relay started; check that `ssh HOST sh` works. It said: {}",
+                ended.await?
+            );
+            return Err(error.context(Hop("relay")));
+        };
+        match line.split_once(' ').unwrap_or((&line, "")) {
+            ("send", _) if !std::mem::replace(&mut sent, true) => {
+                for (index, chunk) in executable.chunks(256 << 10).enumerate() {
+                    user.tell(FromHolder::Sending { done: index as u64 * (256 << 10), total: size as u64 }).await;
+                    carrier.write_all(chunk).await.context("the link broke").context(Hop("install"))?;
+                }
+                carrier.flush().await?;
+            }
+            ("using", path) => {
+                user.passed("install", format!("{path}{}", if sent { ", copied from here" } else { "" })).await
+            }
+            ("failed", cause) => {
+                let remedy = "Or build dbg on the cluster with `cargo install`, and link it to ~/.local/bin/dbg";
+                return Err(anyhow::anyhow!("{}. {remedy}", cause.trim()).context(Hop("install")));
+            }
+            ("ready", _) => break,
+            _ => bail!("the cluster said `{line}`, which this dbg does not understand"),
+        }
+    }
+    user.passed("relay", "runs as the login's one command".into()).await;
+    Ok((Box::new(carrier), ended))
+}
+
+pub async fn await_marker(carrier: &mut (impl AsyncBufRead + Unpin)) -> Result<()> {
+    ensure!(marked_line(carrier).await?.as_deref() == Some("ready"), "the relay did not start");
+    Ok(())
+}
+
+/// What follows the next marker, past anything that the login shell prints. `None` at the stream's end.
+async fn marked_line(carrier: &mut (impl AsyncBufRead + Unpin)) -> Result<Option<String>> {
+    let find = async {
+        let mut line = Vec::new();
+        while (&mut *carrier).take(8192).read_until(b'\n', &mut line).await? > 0 {
+            if let Some(rest) = String::from_utf8_lossy(&line).strip_prefix(MARKER) {
+                return Ok(Some(rest.trim().to_owned()));
+            }
+            line.clear();
+        }
+        Ok(None)
+    };
+    tokio::time::timeout(START_TIMEOUT, find)
+        .await
+        .context("the login shell does not get through its start-up files; check that `ssh HOST true` ends")?
+}
+
+pub fn short_digest(bytes: &[u8]) -> String {
+    hex::encode(&ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..10])
+}

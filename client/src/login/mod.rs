@@ -1,0 +1,124 @@
+//! Logging in to a cluster. A background process, the holder, makes and keeps the one SSH
+//! login of a profile; this is how other commands start it, answer its questions and use it.
+
+mod auth;
+mod config;
+mod connect;
+mod dialogue;
+mod holder;
+mod install;
+mod known_hosts;
+mod passwords;
+
+use std::fs::{DirBuilder, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use dbg_protocol::frame::{self, Link};
+use dbg_protocol::relay::Check;
+use dialogue::{FromHolder, Opening, ToHolder};
+use futures_util::{SinkExt, StreamExt};
+pub use holder::hold;
+pub use install::await_marker;
+pub use passwords::forget_password;
+
+use crate::profile::Profile;
+use crate::remote::Relay;
+use crate::terminal;
+
+pub const HOLDER_ROLE: &str = "__hold";
+pub const RELAY_ROLE: &str = "__relay";
+/// Prints the protocol's version. Every release must keep this.
+pub const PROTOCOL_ROLE: &str = "__protocol";
+
+/// A fresh pipe to the profile's relay. `checked` hears of each hop, also of those that an earlier command made.
+pub async fn open(name: &str, profile: &Profile, mut checked: impl FnMut(&Check)) -> Result<Relay> {
+    let opening = Opening { protocol: dbg_protocol::VERSION, destination: profile.destination() };
+    // A holder may end just as it is reached, or because the profile now leads elsewhere.
+    for _ in 0..3 {
+        let mut holder = link(reach_or_start(&socket_path(name)?)?)?;
+        if holder.send(ToHolder::Open { opening: opening.clone(), attended: terminal::can_ask() }).await.is_err() {
+            continue;
+        }
+        let mut bar = None;
+        while let Some(Ok(message)) = holder.next().await {
+            if !matches!(message, FromHolder::Sending { .. }) {
+                bar = None;
+            }
+            match message {
+                FromHolder::Ask(question) => holder.send(ToHolder::Answer(dialogue::ask(question).await?)).await?,
+                FromHolder::Note(text) => terminal::note(&text),
+                FromHolder::Sending { done, total } => {
+                    bar.get_or_insert_with(|| dialogue::upload_bar(total)).set_position(done)
+                }
+                FromHolder::Checked(check) => {
+                    checked(&check);
+                    if let Err(cause) = check.outcome {
+                        bail!("{cause}");
+                    }
+                }
+                FromHolder::Ready => return Ok(frame::relink(holder)),
+            }
+        }
+    }
+    bail!("the process that holds the login keeps ending")
+}
+
+/// Returns what happened, in words.
+pub async fn logout(name: &str) -> Result<String> {
+    let path = socket_path(name)?;
+    let Ok(socket) = UnixStream::connect(&path) else {
+        let _ = std::fs::remove_file(&path);
+        return Ok(format!("No login to {name} is held."));
+    };
+    let mut holder = link(socket)?;
+    holder.send(ToHolder::Logout).await?;
+    holder.next().await;
+    Ok(format!("Logged out of {name}."))
+}
+
+fn link(socket: UnixStream) -> Result<Link<FromHolder, ToHolder>> {
+    socket.set_nonblocking(true)?;
+    Ok(frame::link(tokio::net::UnixStream::from_std(socket)?))
+}
+
+/// The new holder inherits its socket already listening, so there is nothing to wait for.
+fn reach_or_start(path: &Path) -> Result<UnixStream> {
+    let folder = File::open(path.parent().context("the socket has no folder")?)?;
+    folder.lock()?;
+    if let Ok(socket) = UnixStream::connect(path) {
+        return Ok(socket);
+    }
+    let _ = std::fs::remove_file(path);
+    let listener = UnixListener::bind(path).with_context(|| format!("cannot make the socket {}", path.display()))?;
+    let socket = UnixStream::connect(path)?;
+    let mut holder = Command::new(std::env::current_exe()?);
+    holder.arg(HOLDER_ROLE).stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/");
+    tokio::process::Command::from(holder).spawn().context("cannot start the process that holds the login")?;
+    Ok(socket)
+}
+
+fn socket_path(name: &str) -> Result<PathBuf> {
+    let user = rustix::process::geteuid().as_raw();
+    // Not TMPDIR, which differs between a user's programs and may be too long for a socket.
+    let folder = dirs::runtime_dir()
+        .filter(|folder| folder.is_dir())
+        .map_or_else(|| format!("/tmp/dbg-{user}").into(), |folder| folder.join("dbg"));
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .with_context(|| format!("cannot make {}", folder.display()))?;
+    let metadata = folder.symlink_metadata()?;
+    ensure!(
+        metadata.uid() == user && metadata.mode() & 0o077 == 0,
+        "{} belongs to another user or is open to others; remove it, or set XDG_RUNTIME_DIR to a private folder",
+        folder.display()
+    );
+    let key = format!("{}\n{name}", crate::profile::Profiles::path()?.display());
+    Ok(folder.join(format!("login-{}", install::short_digest(key.as_bytes()))))
+}

@@ -1,0 +1,77 @@
+//! The `dbg` executable. On a desktop it is the client; on a cluster it is also each other part.
+
+mod cli;
+mod console;
+#[cfg(target_os = "linux")]
+mod demo;
+#[cfg(target_os = "linux")]
+mod here;
+mod login;
+mod profile;
+mod remote;
+mod terminal;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use cli::{Cli, Subcommand};
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    start_log();
+    match run(arguments) {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(error) => {
+            eprintln!("dbg: {}", terminal::harmless(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Vec<OsString>) -> Result<i32> {
+    if arguments.get(1).is_some_and(|first| first == login::HOLDER_ROLE) {
+        return block_on(login::hold()).map(|()| 0);
+    }
+    #[cfg(target_os = "linux")]
+    if let Some(result) = here::play_role(arguments.get(1..).unwrap_or_default()) {
+        return result;
+    }
+    let Cli { subcommand, launch } = Cli::read(arguments);
+    block_on(async {
+        match subcommand {
+            Some(Subcommand::Profile(command)) => terminal::interruptible(profile::run(command)).await,
+            Some(Subcommand::Listen(listen)) => remote::listen(listen).await,
+            Some(Subcommand::Logout { profile }) => {
+                login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
+            }
+            Some(Subcommand::Attach(attach)) if attach.profile.is_some() => remote::attach(attach).await,
+            #[cfg(target_os = "linux")]
+            Some(Subcommand::Attach(attach)) => here::attach(attach).await,
+            #[cfg(target_os = "linux")]
+            Some(Subcommand::Demo) => demo::run().await,
+            #[cfg(target_os = "linux")]
+            None => here::launch(launch).await,
+            #[cfg(not(target_os = "linux"))]
+            _ => anyhow::bail!("programs can be debugged only on Linux; reach one with `dbg listen`"),
+        }
+    })
+}
+
+/// One thread serves every part: they wait on others, and must leave the cores to the job.
+fn block_on<T>(task: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(task);
+    runtime.shutdown_background();
+    result
+}
+
+/// `DBG_LOG=FILE` appends the type and size of each message to that file.
+fn start_log() {
+    use tracing_subscriber::prelude::*;
+    let open = |path| std::fs::File::options().append(true).create(true).open(path).ok();
+    if let Some(file) = std::env::var_os("DBG_LOG").and_then(open) {
+        let own = tracing_subscriber::filter::Targets::new().with_target("dbg", tracing::Level::TRACE);
+        tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(file)).with(own).init();
+    }
+}

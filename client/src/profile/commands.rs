@@ -1,0 +1,222 @@
+//! `dbg profile …`
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use dbg_protocol::relay::{Check, FromRelay, ToRelay};
+use futures_util::{SinkExt, StreamExt};
+use toml_edit::{Array, Item, Table, Value};
+
+use super::{Profiles, Word, split_user};
+use crate::cli::{ProfileArgs, ProfileCommand};
+use crate::login;
+use crate::terminal::{self, harmless, note};
+
+pub async fn run(command: ProfileCommand) -> Result<i32> {
+    match command {
+        ProfileCommand::Add { name, settings } => add(name, settings).await?,
+        ProfileCommand::List => list()?,
+        ProfileCommand::Show { name } => {
+            let profiles = Profiles::load()?;
+            profiles.get(&name)?;
+            let mut document = profiles.document.clone();
+            document.retain(|key, _| key == "profiles");
+            for other in profiles.all.keys().filter(|&other| *other != name) {
+                document["profiles"].as_table_like_mut().map(|table| table.remove(other));
+            }
+            println!("{}", document.to_string().trim());
+        }
+        ProfileCommand::Edit { settings, .. } if settings == ProfileArgs::default() => edit_by_hand().await?,
+        ProfileCommand::Edit { name, settings } => {
+            let name = name.context("name the profile to change")?;
+            Profiles::rewrite(|old, profiles| old.get(&name).and_then(|_| apply(settings, &mut profiles[&name])))?;
+        }
+        ProfileCommand::Remove { name } => remove(&name).await?,
+        ProfileCommand::Test { name } => test(&name).await?,
+    }
+    Ok(0)
+}
+
+async fn add(name: Option<String>, mut settings: ProfileArgs) -> Result<()> {
+    let known = Profiles::load()?;
+    let asks = name.is_none() || settings.host.is_none();
+    let name =
+        required(name, "Name of the profile", "give the profile's name: dbg profile add NAME --host HOST").await?;
+    ensure!(
+        name.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)),
+        "a profile's name has only letters, digits, `.`, `_` and `-`"
+    );
+    let is_new = |profiles: &Profiles| {
+        ensure!(
+            !profiles.all.contains_key(&name),
+            "there is a profile {name} already; change it with `dbg profile edit {name}`"
+        );
+        Ok(())
+    };
+    is_new(&known)?;
+    settings.host = Some(
+        required(
+            settings.host,
+            "Login node, as [USER@]HOST or an ssh alias",
+            "give the login node with --host [USER@]HOST",
+        )
+        .await?,
+    );
+    if asks && terminal::confirm("Also set the user, port, set-up lines or shared folder?", false).await? {
+        offer_rest(&mut settings).await?;
+    }
+    Profiles::rewrite(|old, profiles| {
+        is_new(old)?;
+        profiles[&name] = if profiles.is_inline_table() {
+            toml_edit::value(toml_edit::InlineTable::new())
+        } else {
+            Table::new().into()
+        };
+        apply(settings, &mut profiles[&name])
+    })?;
+    println!("Added {name} to {}. Next: dbg profile test {name}", Profiles::path()?.display());
+    Ok(())
+}
+
+async fn required(given: Option<String>, prompt: &str, remedy: &str) -> Result<String> {
+    let mut value = given.unwrap_or_default();
+    while value.is_empty() {
+        ensure!(terminal::can_ask(), "{remedy}");
+        value = terminal::input(prompt).await?;
+    }
+    Ok(value)
+}
+
+async fn offer_rest(settings: &mut ProfileArgs) -> Result<()> {
+    let optional = async |prompt| anyhow::Ok(Some(terminal::input(prompt).await?).filter(|answer| !answer.is_empty()));
+    settings.user = optional("User (empty: as ssh would)").await?.or(settings.user.take());
+    while let Some(port) = optional("Port (empty: as ssh would)").await? {
+        settings.port = port.parse().ok().filter(|&port| port > 0);
+        if settings.port.is_some() {
+            break;
+        }
+        note("A port is a number from 1 to 65535.");
+    }
+    while let Some(line) = optional("Set-up line, such as `module load gdb` (empty: no more)").await? {
+        settings.setup.push(line);
+    }
+    settings.shared_dir =
+        optional("Folder that all nodes share (empty: your home)").await?.or(settings.shared_dir.take());
+    Ok(())
+}
+
+fn apply(settings: ProfileArgs, profile: &mut Item) -> Result<()> {
+    let word =
+        |word: &str| Word::try_from(word.to_owned()).map(|word| Value::from(word.0)).map_err(|cause| anyhow!(cause));
+    let list = |words: Vec<String>| (!words.is_empty()).then(|| Value::from(Array::from_iter(words)));
+    let (in_host, host) = settings.host.as_deref().map(split_user).unzip();
+    set(profile, "host", host.map(word).transpose()?);
+    set(profile, "user", settings.user.as_deref().or(in_host.flatten()).map(word).transpose()?);
+    set(profile, "port", settings.port.map(|port| i64::from(port).into()));
+    set(profile, "setup", list(settings.setup));
+    set(profile, "shared-dir", settings.shared_dir.map(Value::from));
+    let options = settings.options;
+    if options != Default::default() {
+        if profile.is_table() {
+            profile["options"].or_insert(Table::new().into());
+        }
+        let table = &mut profile["options"];
+        set(table, "engine", options.engine.map(Value::from));
+        set(table, "debugger", options.debugger.map(Value::from));
+        set(table, "debugger-args", list(options.debugger_arg));
+        set(table, "wrapper", options.wrapper.map(Value::from));
+        set(table, "threads", options.threads.map(|threads| i64::from(u32::from(threads)).into()));
+        set(table, "aslr", options.aslr.then(|| true.into()));
+    }
+    Ok(())
+}
+
+/// Keeps a comment that follows the old value.
+fn set(table: &mut Item, key: &str, value: Option<Value>) {
+    if let Some(mut value) = value {
+        if let Some(old) = table.get(key).and_then(Item::as_value) {
+            *value.decor_mut() = old.decor().clone();
+        }
+        table[key] = value.into();
+    }
+}
+
+fn list() -> Result<()> {
+    let profiles = Profiles::load()?.all;
+    if profiles.is_empty() {
+        note("There are no profiles. Add one with `dbg profile add NAME --host HOST`.");
+    }
+    let width = profiles.keys().map(|name| name.chars().count()).max().unwrap_or(0);
+    for (name, profile) in profiles {
+        let destination = profile.destination();
+        let (user, port) = (destination.user.map(|user| user + "@"), destination.port.map(|port| format!(":{port}")));
+        println!("{name:width$}  {}{}{}", user.unwrap_or_default(), destination.host, port.unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// The editor works on a copy, so that a mistake never reaches the file.
+async fn edit_by_hand() -> Result<()> {
+    let editor =
+        ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+    ensure!(
+        editor.is_some() || terminal::can_ask(),
+        "give the settings to change, such as --host; `dbg profile edit --help` lists them"
+    );
+    let original = Profiles::text()?;
+    let copy = tempfile::Builder::new().prefix("dbg-profiles-").suffix(".toml").tempfile()?.into_temp_path();
+    std::fs::write(&copy, &original)?;
+    let editor = editor.unwrap_or("vi".into());
+    loop {
+        let status = std::process::Command::new("sh").arg("-c").arg(format!("{editor} \"$0\"")).arg(&copy).status()?;
+        ensure!(status.success(), "{editor} failed, so nothing was changed; set EDITOR to another editor");
+        let unchanged = || {
+            Profiles::text().and_then(|now| (now == original).then_some(()).context("the file was changed meanwhile"))
+        };
+        let Err(error) = unchanged().and_then(|()| Profiles::store(&std::fs::read_to_string(&copy)?)) else {
+            return Ok(());
+        };
+        note(&format!("{error:#}"));
+        if !terminal::can_ask() || !terminal::confirm("Edit again?", true).await? {
+            bail!("nothing was changed; your edit is kept in {}", copy.keep()?.display());
+        }
+    }
+}
+
+async fn remove(name: &str) -> Result<()> {
+    let mut profiles = Profiles::load()?;
+    let destination = profiles.get(name)?.destination();
+    Profiles::rewrite(|_, profiles| {
+        profiles.as_table_like_mut().and_then(|table| table.remove(name)).map(drop).context("it is gone already")
+    })?;
+    login::logout(name).await?;
+    profiles.all.remove(name);
+    login::forget_password(&destination, profiles.all.values().map(|profile| profile.destination())).await;
+    println!("Removed {name}.");
+    Ok(())
+}
+
+async fn test(name: &str) -> Result<()> {
+    let profile = Profiles::load()?.get(name)?;
+    let mut relay = login::open(name, &profile, show).await.with_context(|| format!("the test of {name} failed"))?;
+    relay.send(ToRelay::Check { site: profile.site(), debugger: profile.options.debugger }).await?;
+    let mut failed = false;
+    loop {
+        match relay.next().await {
+            Some(Ok(FromRelay::Checked(check))) => {
+                failed |= check.outcome.is_err();
+                show(&check);
+            }
+            Some(Ok(FromRelay::AllChecked { hint })) => {
+                ensure!(!failed, "the test of {name} failed");
+                println!("\nIn a job, run `{} COMMAND`. Here, run `dbg listen {name}`.", harmless(&hint));
+                return Ok(());
+            }
+            _ => bail!("the login to the cluster was closed during the test"),
+        }
+    }
+}
+
+fn show(check: &Check) {
+    let verdict = if check.outcome.is_ok() { console::style("passed").green() } else { console::style("FAILED").red() };
+    let (Ok(text) | Err(text)) = &check.outcome;
+    println!("{verdict}  {:14} {}", harmless(&check.name), harmless(text));
+}

@@ -1,0 +1,69 @@
+//! Profiles: the settings of each cluster, in one TOML file.
+
+mod commands;
+mod file;
+
+pub use commands::run;
+use dbg_protocol::job::Options;
+use dbg_protocol::relay::Site;
+pub use file::Profiles;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Profile {
+    pub host: Word,
+    pub user: Option<Word>,
+    pub port: Option<std::num::NonZeroU16>,
+    #[serde(default)]
+    pub setup: Vec<String>,
+    pub shared_dir: Option<String>,
+    #[serde(default)]
+    pub options: Options,
+}
+
+/// Whom to log in as, and where, before the ssh configuration is applied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Destination {
+    pub host: String,
+    pub user: Option<String>,
+    pub port: Option<u16>,
+}
+
+/// A host or user name. It may end up in a `ProxyCommand`, so it holds nothing that a shell would act on.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Word(pub String);
+
+impl TryFrom<String> for Word {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        let word = word.trim();
+        let plain = word.chars().all(|letter| letter.is_alphanumeric() || "._-@:%+\\".contains(letter));
+        if word.is_empty() || word.starts_with('-') || !plain {
+            return Err(format!("`{word}` is not a host or user name; write one like login.example.org"));
+        }
+        if word.matches(':').count() == 1 {
+            return Err(format!("`{word}` holds a port; give that separately, as `port` or --port"));
+        }
+        Ok(Self(word.into()))
+    }
+}
+
+impl Profile {
+    pub fn destination(&self) -> Destination {
+        let (in_host, host) = split_user(&self.host.0);
+        let user = self.user.as_ref().map(|user| user.0.as_str()).or(in_host);
+        Destination { host: host.into(), user: user.map(String::from), port: self.port.map(u16::from) }
+    }
+
+    pub fn site(&self) -> Site {
+        Site { shared_dir: self.shared_dir.clone(), setup: self.setup.clone() }
+    }
+}
+
+/// `[USER@]HOST`.
+pub fn split_user(address: &str) -> (Option<&str>, &str) {
+    address.rsplit_once('@').map_or((None, address), |(user, host)| (Some(user), host))
+}

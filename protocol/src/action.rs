@@ -1,0 +1,161 @@
+//! What can be done to a rank, in terms that every engine shares.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ranks::ThreadSet;
+
+pub type BreakpointId = u32;
+
+/// Longer expressions and conditions are refused.
+pub const MAX_EXPRESSION: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Resume(Motion),
+    Pause,
+    /// Gives up a slow query, such as a function call that does not return.
+    Abandon,
+    Ask(Query),
+    AddBreakpoint(BreakpointId, Breakpoint),
+    ChangeBreakpoint(BreakpointId, BreakpointChange),
+    /// Answered by `Answer::Bindings`.
+    ListBreakpoints,
+    Handle(SignalRule),
+    Detach,
+    Kill,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Motion {
+    Continue,
+    Next,
+    Step,
+    NextInstruction,
+    StepInstruction,
+    Finish,
+    /// To the location or, without one, to a later line; in any case no further than the frame's end.
+    Until(Option<Location>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Location {
+    /// Without a file, in that of the selected frame.
+    Line {
+        file: Option<String>,
+        line: u32,
+    },
+    Function {
+        file: Option<String>,
+        name: String,
+    },
+    /// An expression.
+    Address(String),
+    /// Where the selected frame is.
+    Here,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Query {
+    /// `format` is one of gdb's letters, such as `x`.
+    Evaluate {
+        expression: String,
+        format: Option<char>,
+    },
+    /// The elements of an array or container from this position, counted from 0.
+    Page {
+        expression: String,
+        first: u64,
+    },
+    TypeOf {
+        expression: String,
+        expand: bool,
+    },
+    Variables(Scope),
+    Registers(Vec<String>),
+    Memory {
+        address: String,
+        length: u32,
+    },
+    /// From an address or, without one, from where the selected frame is.
+    Instructions {
+        address: Option<String>,
+        count: u32,
+    },
+    /// The innermost `depth` frames of the selected thread, or of all.
+    Stack {
+        depth: u32,
+        all_threads: bool,
+    },
+    Threads,
+    SelectThread(u32),
+    SelectFrame(FrameChoice),
+    /// The source line that a location stands for.
+    Resolve(Location),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Locals,
+    Arguments,
+    /// Variables of the program outside any function, whose names contain this.
+    Globals(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FrameChoice {
+    Level(u32),
+    /// Positive numbers lead to callers.
+    Relative(i32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Breakpoint {
+    pub trigger: Trigger,
+    pub condition: Option<String>,
+    /// Stops when a rank has had this many hits, or more. A hit counts if the condition holds.
+    pub hits: u32,
+    pub threads: Option<ThreadSet>,
+    pub temporary: bool,
+    pub enabled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trigger {
+    Code(Location),
+    /// Prints as `printf` does, and goes on. `format` is the text between the quotes.
+    Log {
+        location: Location,
+        format: String,
+        arguments: Vec<String>,
+    },
+    Data {
+        expression: String,
+        access: Access,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Write,
+    Read,
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BreakpointChange {
+    Enable(bool),
+    Condition(Option<String>),
+    Hits(u32),
+    /// Passes over this many further hits.
+    Ignore(u32),
+    Delete,
+}
+
+/// What is `None` stays as it was.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SignalRule {
+    /// A name such as `SIGUSR1`, or `all`.
+    pub signal: String,
+    pub stop: Option<bool>,
+    pub pass: Option<bool>,
+}

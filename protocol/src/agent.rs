@@ -1,0 +1,64 @@
+//! Between the session and the agent of a node.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::Action;
+use crate::answer::Answer;
+use crate::job::Attach;
+use crate::session::{Output, RequestId};
+use crate::state::State;
+use crate::{Groups, Rank, RankSet};
+
+/// An agent stops reading its ranks' output while this many bytes of it are unacknowledged.
+/// That bounds how long a stop can queue behind output.
+pub const OUTPUT_WINDOW: u64 = 256 << 10;
+
+/// The first message of whoever dials a session.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Caller {
+    /// `run` counts restarts, so that a late agent of an earlier run is told apart.
+    Agent { run: u32, host: String },
+    /// Gets an `Offer`, and may then pass a client through.
+    Relay,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToAgent {
+    /// The first message.
+    Setup(NodeSetup),
+    Act(RequestId, RankSet, Action),
+    /// Acknowledges so many bytes of output.
+    Credit(u64),
+    /// Kills the ranks or lets them go. The agent then closes the link.
+    End {
+        kill: bool,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeSetup {
+    pub debugger: Option<String>,
+    pub debugger_args: Vec<String>,
+    /// What the profile's set-up lines changed.
+    pub debugger_variables: Vec<(OsString, OsString)>,
+    pub attach: Option<Attach>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromAgent {
+    /// A launched rank, and the size of the job if the launcher tells it.
+    Arrived {
+        rank: Rank,
+        size: Option<u32>,
+    },
+    /// All of this node's ranks in a job to attach to.
+    Found(RankSet),
+    /// Sent before the answers that follow from them.
+    States(Groups<State>),
+    Answers(RequestId, Groups<Answer>),
+    Output(Output),
+    /// The job cannot start.
+    Failed(String),
+}

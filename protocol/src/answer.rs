@@ -1,0 +1,73 @@
+//! What a rank answers. Equal answers merge, so none holds what differs for no reason,
+//! such as process ids.
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::BreakpointId;
+use crate::ranks::ThreadSet;
+use crate::state::{Frame, Place};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    Failed(String),
+    /// The rank is in no state to answer: it runs, or has ended.
+    Unavailable(String),
+    Text(String),
+    /// A value. If it is cut short, `more` is the position at which the next page starts.
+    Value {
+        text: String,
+        more: Option<u64>,
+    },
+    /// Names and values.
+    Variables(Vec<(String, String)>),
+    Memory {
+        address: u64,
+        bytes: Vec<u8>,
+    },
+    Instructions(Vec<Instruction>),
+    Stack(Stack),
+    Stacks(Vec<(ThreadSet, Stack)>),
+    Threads {
+        selected: u32,
+        threads: Vec<(ThreadSet, Thread)>,
+    },
+    Place {
+        place: Place,
+        address: u64,
+    },
+    Bindings(Vec<Binding>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// Whether there are more callers than were asked for.
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Thread {
+    pub name: String,
+    /// `None` while it runs.
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Instruction {
+    pub address: u64,
+    /// Such as `main+4`.
+    pub symbol: Option<String>,
+    pub text: String,
+    pub current: bool,
+}
+
+/// A breakpoint as one rank has it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Binding {
+    pub id: BreakpointId,
+    /// Empty for a watchpoint, and while it is pending.
+    pub locations: Vec<Frame>,
+    pub hits: u32,
+}

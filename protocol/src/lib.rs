@@ -1,0 +1,21 @@
+//! What the parts of dbg say to each other, and how it is merged and framed.
+//!
+//! This crate opens no file, socket or process, and builds on every platform.
+
+pub mod action;
+pub mod agent;
+pub mod answer;
+pub mod frame;
+pub mod groups;
+pub mod job;
+pub mod mux;
+pub mod ranks;
+pub mod relay;
+pub mod session;
+pub mod state;
+
+pub use groups::Groups;
+pub use ranks::{Rank, RankSet};
+
+/// Parts work together only if this is equal. Raise it with every change to a message.
+pub const VERSION: u32 = 1;

@@ -1,0 +1,159 @@
+//! Between a client and the session that lives in the job.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, SignalRule};
+use crate::answer::Answer;
+use crate::job::Options;
+use crate::state::State;
+use crate::{Groups, Rank, RankSet};
+
+pub type RequestId = u64;
+pub type WatchId = u32;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToSession {
+    /// Starts the job if it waits, and makes this link a client of it.
+    Accept(Acceptance),
+    Decline,
+    Request(Request),
+    /// Stops waiting for ranks: the request is answered with what there is.
+    Cancel(RequestId),
+    /// Output up to this number has been shown, so more may be sent.
+    Seen(u64),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Acceptance {
+    /// The profile's options. Those of the job's own command line come first.
+    pub defaults: Options,
+    /// The profile's set-up lines. They prepare the debugger's environment, not the program's.
+    pub setup: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub ranks: RankSet,
+    pub command: Command,
+    /// How long to wait for further ranks to stop, once one has.
+    pub settle: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    Resume {
+        motion: Motion,
+        count: u32,
+        background: bool,
+    },
+    Pause,
+    Wait,
+    Ranks,
+    Ask(Query),
+    /// Lines around `line`, of a file named as in the debug information.
+    Source {
+        file: String,
+        line: u32,
+    },
+    AddBreakpoint(Breakpoint),
+    /// An empty list means all of them.
+    ChangeBreakpoints(Vec<BreakpointId>, BreakpointChange),
+    ListBreakpoints,
+    /// Adds an expression to those shown at every stop. Without one, shows them now.
+    AddWatch(Option<Query>),
+    /// An empty list means all of them.
+    RemoveWatches(Vec<WatchId>),
+    Handle(SignalRule),
+    Restart,
+    Detach,
+    Kill,
+    /// Ends a launched job, lets an attached one go, and ends the session.
+    Quit,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromSession {
+    Starting {
+        ready: u32,
+        size: Option<u32>,
+    },
+    /// Reports every rank, once all are there. `rejoined` is false for the client that started the job.
+    Ready {
+        attached: bool,
+        rejoined: bool,
+        report: Report,
+    },
+    Reply(RequestId, Reply),
+    /// The answers so far, while some ranks are slow. The reply repeats them.
+    Partial(RequestId, Groups<Answer>),
+    /// Ranks stopped or ended while no request of this client waited for them.
+    Changed(Report),
+    /// Numbered, so that a client that rejoins gets what it missed.
+    Output(u64, Output),
+    /// So many bytes of output were left out, because no client took them in time.
+    Dropped(u64),
+    Notice(String),
+    /// The session is over.
+    Failed(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done(String),
+    Failed(String),
+    Answers(Groups<Answer>),
+    Report(Report),
+    Watches(Vec<WatchValues>),
+    /// With their hosts.
+    Ranks(Groups<(String, State)>),
+    Source {
+        first: u32,
+        lines: Vec<String>,
+    },
+    Breakpoint(BreakpointRow, Groups<Answer>),
+    Breakpoints(Vec<BreakpointRow>, Groups<Answer>),
+}
+
+/// All that a front end shows at a stop, so that a step costs one round trip.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub states: Groups<State>,
+    /// Why some ranks did not move, where others did.
+    pub refusals: Groups<Answer>,
+    pub watches: Vec<WatchValues>,
+    /// Ranks at a fault that this client has not been told of before.
+    pub faults: RankSet,
+    /// The launcher's status, once the whole job has ended.
+    pub status: Option<i32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WatchValues {
+    pub id: WatchId,
+    pub expression: String,
+    pub values: Groups<Answer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BreakpointRow {
+    pub id: BreakpointId,
+    pub ranks: RankSet,
+    pub breakpoint: Breakpoint,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub origin: Origin,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    Stdout(Rank),
+    Stderr(Rank),
+    LogPoint(Rank),
+    Launcher,
+}

@@ -1,0 +1,86 @@
+//! What every engine needs to know about compilers and run-time libraries: whose code a
+//! frame is, and which functions mean that a rank is about to end.
+
+use crate::program::file_name;
+
+/// Where the user's code starts, in order of preference: Fortran's `main` is a stub.
+pub const FORTRAN_MAINS: [&str; 2] = ["MAIN__", "_QQmain"];
+
+/// The register that holds a function's first integer argument.
+pub const FIRST_ARGUMENT: &str = if cfg!(target_arch = "aarch64") { "x0" } else { "rdi" };
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hook {
+    /// The rank is held here.
+    Exit,
+    /// Only counted: a launcher ends the job if a rank exits without it.
+    Finalize,
+    /// The job is about to be ended for this reason.
+    Abort(&'static str),
+    /// A report that the program may survive.
+    Report(&'static str),
+    /// Marks a library whose leak check at `exit` fails under a tracer.
+    LeakCheck,
+}
+
+pub const HOOKS: &[(&str, Hook)] = &[
+    ("_exit", Hook::Exit),
+    ("PMPI_Finalize", Hook::Finalize),
+    ("PMPI_Abort", Hook::Abort("MPI_Abort")),
+    ("ompi_mpi_abort", Hook::Abort("fatal MPI error")),
+    ("MPID_Abort", Hook::Abort("fatal MPI error")),
+    ("_gfortran_runtime_error", Hook::Abort("Fortran run-time error")),
+    ("_gfortran_runtime_error_at", Hook::Abort("Fortran run-time error")),
+    ("_gfortran_error_stop_numeric", Hook::Abort("error stop")),
+    ("_gfortran_error_stop_string", Hook::Abort("error stop")),
+    // AddressSanitizer and ThreadSanitizer call this when their report is printed.
+    ("__sanitizer_report_error_summary", Hook::Report("sanitizer report")),
+    ("__ubsan_on_report", Hook::Report("sanitizer report")),
+    ("__lsan_do_leak_check", Hook::LeakCheck),
+];
+
+/// What a SIGABRT means, by a function on its stack.
+pub fn abort_cause(function: &str) -> Option<&'static str> {
+    match function {
+        _ if function.contains("__assert_fail") || function.contains("__glibcxx_assert_fail") => {
+            Some("failed assertion")
+        }
+        _ if function.starts_with("std::terminate") => Some("uncaught exception"),
+        _ => None,
+    }
+}
+
+/// Signals that mean the program is at fault.
+pub fn is_fatal(signal: &str) -> bool {
+    matches!(signal, "SIGSEGV" | "SIGBUS" | "SIGFPE" | "SIGILL" | "SIGABRT" | "SIGSYS" | "SIGTRAP")
+}
+
+/// Libraries that are not the user's code, even where they have debug information.
+pub fn is_runtime_library(path: &str) -> bool {
+    const STEMS: &str = "ld libasan libc libc++ libc++abi libdl libfabric libgcc_s libgfortran libgomp libhwloc libifcore \
+        libiomp5 liblsan libm libmpi libmpich libmpichfort libmpicxx libmpifort libomp libopen libpmi libpmi2 libpmix \
+        libpthread libquadmath librt libstdc++ libtsan libubsan libucm libucp libucs libuct";
+    let name = file_name(path);
+    let stem = name.split(['.', '-']).next().unwrap_or_default();
+    STEMS.split_whitespace().any(|known| known == stem) || name.starts_with("mca_") || name.starts_with("libmpi_")
+}
+
+/// Headers of the system and the compiler, whose code is compiled into the user's.
+pub fn is_system_source(path: &str) -> bool {
+    path.starts_with("/usr/include/")
+        || ["/include/c++/", "/lib/gcc/", "/libsanitizer/"].iter().any(|part| path.contains(part))
+}
+
+/// Whether code of this file may also be in libraries that are not loaded yet.
+pub fn is_header(path: &str) -> bool {
+    has_extension(path, "h hh hpp hxx h++ cuh inc inl ipp tcc tpp") || !file_name(path).contains('.')
+}
+
+pub fn is_fortran(path: &str) -> bool {
+    has_extension(path, "f for ftn fpp f77 f90 f95 f03 f08")
+}
+
+fn has_extension(path: &str, extensions: &str) -> bool {
+    path.rsplit_once('.')
+        .is_some_and(|(_, own)| extensions.split(' ').any(|extension| own.eq_ignore_ascii_case(extension)))
+}

@@ -1,0 +1,143 @@
+//! Loads the symbols of a library only when they are needed.
+//!
+//! An MPI rank has some seventy libraries, and reading them all in every rank is most
+//! of what one gdb a rank costs. A library is read if it has debug information, if a
+//! stack passes through it, or if it defines a name that the user asks for. Once a
+//! breakpoint may belong to a library still to come, gdb is left to read all of them.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::mi::Fields;
+use super::process::optional;
+use super::rank::Debuggee;
+use crate::engine::code::{self, HOOKS};
+use crate::program::file_name;
+
+pub struct Libraries {
+    all: Vec<Library>,
+    /// Until it has been searched for hooks.
+    executable: Option<PathBuf>,
+    root: Option<PathBuf>,
+    eager: bool,
+}
+
+pub struct Library {
+    /// As gdb and the rank name it.
+    pub name: String,
+    /// As it opens from here.
+    path: PathBuf,
+    code: Vec<Range<u64>>,
+    read: bool,
+    examined: bool,
+}
+
+impl Libraries {
+    pub fn new(executable: PathBuf, root: Option<PathBuf>) -> Self {
+        Self { all: Vec::new(), executable: Some(executable), root, eager: false }
+    }
+
+    pub fn loaded(&mut self, fields: &Value) {
+        let name = fields.owned("target-name");
+        let path = self
+            .root
+            .as_deref()
+            .map_or_else(|| fields.owned("host-name").into(), |root| root.join(name.trim_start_matches('/')));
+        let code = fields
+            .list("ranges")
+            .iter()
+            .filter_map(|range| Some(range.address("from")?..range.address("to")?))
+            .collect();
+        self.all.push(Library { name, path, code, read: self.eager, examined: false });
+    }
+
+    pub fn unloaded(&mut self, fields: &Value) {
+        self.all.retain(|library| Some(library.name.as_str()) != fields.text("target-name"));
+    }
+
+    pub fn has_unread_cpp(&self) -> bool {
+        self.all.iter().any(|library| !library.read && is_cpp_library(library))
+    }
+
+    /// The library of a frame as MI gives it.
+    pub fn of(&self, frame: &Value) -> Option<&Library> {
+        self.all.iter().find(|library| library.has(frame))
+    }
+}
+
+impl Library {
+    pub fn has(&self, frame: &Value) -> bool {
+        frame.address("addr").is_some_and(|address| self.code.iter().any(|range| range.contains(&address)))
+            || frame.text("from").is_some_and(|from| from.ends_with(&self.name))
+    }
+}
+
+impl Debuggee {
+    /// Deals with the libraries that have appeared since the last stop.
+    pub async fn refresh_libraries(&mut self) -> Result<()> {
+        self.catch_up();
+        if self.libraries.executable.is_none() && self.libraries.all.iter().all(|library| library.examined) {
+            return Ok(());
+        }
+        let (node, names) = (self.node.clone(), HOOKS.iter().map(|(name, _)| name.to_string()).collect::<Vec<_>>());
+        let new = self.libraries.all.iter().filter(|library| !library.examined);
+        let files = self.libraries.executable.take().into_iter().chain(new.map(|library| library.path.clone()));
+        let hooks: Vec<_> = files.flat_map(|path| node.defined(&path, &names)).collect();
+        self.read_libraries(|library| {
+            let is_users = !code::is_runtime_library(&library.name) && node.debug_bytes(&library.path) > 0;
+            // Stepping over a `throw` needs the unwinder's symbols.
+            let unwinds = file_name(&library.name).starts_with("libgcc_s");
+            !library.examined && (is_users || unwinds || !node.defined(&library.path, &names).is_empty())
+        })
+        .await?;
+        self.libraries.all.iter_mut().for_each(|library| library.examined = true);
+        self.set_hooks(&hooks).await
+    }
+
+    /// Tells whether any of the wanted libraries was still unread.
+    pub async fn read_libraries(&mut self, wanted: impl Fn(&Library) -> bool) -> Result<bool> {
+        let mut patterns = Vec::new();
+        let mut folders = Vec::new();
+        for library in self.libraries.all.iter_mut().filter(|library| !library.read && wanted(library)) {
+            library.read = true;
+            let literal = |letter: char| if r".[]*^$\".contains(letter) { '.' } else { letter };
+            patterns.push(format!("/{}$", file_name(&library.name).chars().map(literal).collect::<String>()));
+            if is_cpp_library(library) {
+                folders.extend(library.path.canonicalize().ok().as_deref().and_then(Path::parent).map(Path::to_owned));
+            }
+        }
+        // A compiler keeps its pretty-printers beside its C++ library, and the rank runs that library's code anyway.
+        for folder in folders {
+            optional(self.gdb.console(&format!("add-auto-load-safe-path {}", folder.display())).await)?;
+        }
+        if !patterns.is_empty() {
+            optional(self.gdb.console(&format!("sharedlibrary {}", patterns.join("\\|"))).await)?;
+        }
+        Ok(!patterns.is_empty())
+    }
+
+    pub async fn read_cpp_library(&mut self) -> Result<bool> {
+        self.read_libraries(is_cpp_library).await
+    }
+
+    pub async fn read_libraries_defining(&mut self, name: &str) -> Result<bool> {
+        let (node, names) = (self.node.clone(), [name.to_owned()]);
+        self.read_libraries(|library| !node.defined(&library.path, &names).is_empty()).await
+    }
+
+    /// From now on, gdb reads each library as it is loaded.
+    pub async fn read_all_libraries(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.libraries.eager, true) {
+            self.read_libraries(|_| true).await?;
+            self.gdb.call("-gdb-set auto-solib-add on").await?;
+        }
+        Ok(())
+    }
+}
+
+fn is_cpp_library(library: &Library) -> bool {
+    ["libstdc++.", "libc++."].iter().any(|stem| file_name(&library.name).starts_with(stem))
+}

@@ -1,0 +1,132 @@
+//! Large arrays and containers, a page at a time.
+
+use anyhow::{Result, ensure};
+use dbg_protocol::answer::Answer;
+
+use super::mi::{Fields, quote};
+use super::rank::Debuggee;
+
+/// As many elements as gdb prints of a value.
+pub const PAGE: u64 = 200;
+
+/// An array's lower bounds and lengths, with the fastest index first.
+#[derive(Debug, PartialEq)]
+struct Shape {
+    dimensions: Vec<(i64, u64)>,
+    fortran: bool,
+}
+
+impl Debuggee {
+    pub async fn page(&mut self, expression: &str, first: u64) -> Result<Answer> {
+        // gdb reads the whole of `*p@n` even to learn its type.
+        if let Some((element, count)) = expression.rsplit_once('@')
+            && let Ok(count) = self.value_or_error(count).await?.parse()
+        {
+            return self
+                .array_page(&format!("(&{element})"), &Shape { dimensions: vec![(0, count)], fortran: false }, first)
+                .await;
+        }
+        match Shape::of_type(&self.type_of(expression, true).await?) {
+            Some(shape) if shape.fortran => self.array_page(expression, &shape, first).await,
+            Some(shape) => self.array_page(&format!("({expression})"), &shape, first).await,
+            None => self.container_page(expression, first).await,
+        }
+    }
+
+    async fn array_page(&mut self, array: &str, shape: &Shape, first: u64) -> Result<Answer> {
+        let length = shape.dimensions.iter().fold(1u64, |product, (_, length)| product.saturating_mul(*length));
+        ensure!(first < length, "it has only {length} elements");
+        let end = length.min(first + PAGE);
+        let mut elements = Vec::new();
+        for position in first..end {
+            elements.push(self.value_or_error(&format!("{array}{}", shape.subscript(position))).await?);
+        }
+        let text = format!(
+            "{} to {} of {length} elements: {}",
+            shape.subscript(first),
+            shape.subscript(end - 1),
+            elements.join(", ")
+        );
+        Ok(Answer::Value { text, more: (end < length).then_some(end) })
+    }
+
+    async fn container_page(&mut self, expression: &str, first: u64) -> Result<Answer> {
+        self.read_cpp_library().await?;
+        let object = self.ask(&format!("-var-create {} - * {}", self.scope(), quote(expression))).await?;
+        // A map's children are its keys and values in turn.
+        let (name, width) = (object.owned("name"), if object.text("displayhint") == Some("map") { 2 } else { 1 });
+        let listed = match object.text("dynamic") {
+            Some("1") => {
+                self.gdb
+                    .call(&format!(
+                        "-var-list-children --all-values {name} {} {}",
+                        first * width,
+                        (first + PAGE) * width
+                    ))
+                    .await
+            }
+            _ => Err(anyhow::anyhow!(
+                "{expression} is too large to show at once, and is no array; print its members, which `ptype` lists"
+            )),
+        };
+        self.gdb.call(&format!("-var-delete {name}")).await?;
+        let listed = listed?;
+        let element = |children: &[serde_json::Value]| match children {
+            [key, value] => format!("[{}] = {}", key.owned("value"), value.owned("value")),
+            _ => children[0].owned("value"),
+        };
+        let elements: Vec<_> = listed.list("children").chunks(width as usize).map(element).collect();
+        ensure!(!elements.is_empty(), "it has no more than {first} elements");
+        let end = first + elements.len() as u64;
+        let text = format!("[{first}] to [{}]: {}", end - 1, elements.join(", "));
+        Ok(Answer::Value { text, more: (listed.text("has_more") == Some("1")).then_some(end) })
+    }
+}
+
+impl Shape {
+    /// From the end of a type such as `double [3][4]` or `real(kind=8) (0:9,5)`.
+    fn of_type(mut name: &str) -> Option<Self> {
+        if let Some((_, bounds)) = name.strip_suffix(')').and_then(|name| name.rsplit_once(" (")) {
+            let dimension = |bounds: &str| {
+                let (lower, upper) = bounds.split_once(':').unwrap_or(("1", bounds));
+                let (lower, upper): (i64, i64) = (lower.parse().ok()?, upper.parse().ok()?);
+                Some((lower, u64::try_from(upper.checked_sub(lower)?.checked_add(1)?).ok()?))
+            };
+            return Some(Self { dimensions: bounds.split(',').map(dimension).collect::<Option<_>>()?, fortran: true });
+        }
+        let mut dimensions = Vec::new();
+        while let Some((rest, length)) = name.strip_suffix(']').and_then(|name| name.rsplit_once('[')) {
+            dimensions.push((0, length.parse().ok()?));
+            name = rest;
+        }
+        (!dimensions.is_empty()).then_some(Self { dimensions, fortran: false })
+    }
+
+    /// The subscript of the element at this position in memory.
+    fn subscript(&self, mut position: u64) -> String {
+        let index = |&(lower, length): &(i64, u64)| {
+            let index = lower + (position % length) as i64;
+            position /= length;
+            index.to_string()
+        };
+        let mut indices: Vec<_> = self.dimensions.iter().map(index).collect();
+        if self.fortran {
+            return format!("({})", indices.join(","));
+        }
+        indices.reverse();
+        format!("[{}]", indices.join("]["))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Shape;
+
+    #[test]
+    fn subscripts_follow_each_language_s_order_and_bounds() {
+        assert_eq!(Shape::of_type("struct {\n int a[9];\n} [3][4]").unwrap().subscript(6), "[1][2]");
+        assert_eq!(Shape::of_type("real(kind=8), allocatable (-1:2,5)").unwrap().subscript(6), "(1,2)");
+        assert_eq!(Shape::of_type("real(kind=8)"), None);
+        assert_eq!(Shape::of_type("class std::vector<int> {\n}"), None);
+    }
+}

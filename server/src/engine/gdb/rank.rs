@@ -1,0 +1,226 @@
+//! The task of one rank: takes actions one at a time, and follows gdb's news.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use dbg_protocol::Rank;
+use dbg_protocol::action::{Action, Query, SignalRule};
+use dbg_protocol::answer::Answer;
+use dbg_protocol::session::RequestId;
+use dbg_protocol::state::State;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::breakpoints::Breakpoints;
+use super::libraries::Libraries;
+use super::mi::Record;
+use super::motion::Progress;
+use super::node::Node;
+use super::process::{Died, Gdb, News};
+use crate::engine::{Event, Origin};
+use crate::sys::process::{Handle, signal_name};
+
+/// gdb does not notice that a stopped rank was killed, and the launcher cannot reap it until gdb does.
+const DEATH_POLL: Duration = Duration::from_millis(500);
+
+pub struct Debuggee {
+    pub node: Arc<Node>,
+    pub rank: Rank,
+    pub process: Handle,
+    pub gdb: Gdb,
+    pub state: State,
+    pub thread: u32,
+    pub level: u32,
+    pub progress: Progress,
+    pub libraries: Libraries,
+    pub breakpoints: Breakpoints,
+    /// What gdb has warned of since the last record of another kind.
+    pub warnings: String,
+}
+
+pub async fn serve(
+    node: Arc<Node>,
+    rank: Rank,
+    process: Handle,
+    origin: Origin,
+    mut mail: UnboundedReceiver<(RequestId, Action)>,
+    abandon: Arc<Notify>,
+) {
+    let started = async { Debuggee::start(node.clone(), rank, process, origin, node.start_gdb(abandon).await?).await };
+    match started.await {
+        Err(error) => node.tell(Event::Failed(rank, format!("{error:#}"))),
+        Ok(mut debuggee) => {
+            if let Err(error) = debuggee.serve(&mut mail).await {
+                debuggee.enter(debuggee.death().unwrap_or_else(|| State::Lost(format!("{error:#}"))));
+            }
+        }
+    }
+    mail.close();
+    while let Ok((id, _)) = mail.try_recv() {
+        node.tell(Event::Answered(id, rank, Answer::Unavailable("ended".into())));
+    }
+}
+
+impl Debuggee {
+    async fn serve(&mut self, mail: &mut UnboundedReceiver<(RequestId, Action)>) -> Result<()> {
+        while self.state.is_alive() {
+            tokio::select! {
+                biased;
+                news = self.gdb.next() => if let Some(stop) = self.on_news(news?) {
+                    self.on_stop(stop).await?;
+                },
+                mail = mail.recv() => {
+                    let Some((id, action)) = mail else { return self.detach().await };
+                    let result = self.act(action).await;
+                    let answer = result.as_ref().map_or_else(|error| Answer::Failed(format!("{error:#}")), Answer::clone);
+                    self.node.tell(Event::Answered(id, self.rank, answer));
+                    super::process::optional(result)?;
+                }
+                () = tokio::time::sleep(DEATH_POLL), if self.state.is_stopped() => {
+                    if let Some(end) = self.death() {
+                        self.enter(end);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn enter(&mut self, state: State) {
+        self.state = state.clone();
+        self.node.tell(Event::Changed(self.rank, state));
+    }
+
+    /// Takes note of one piece of news, and returns it if it is a stop.
+    pub fn on_news(&mut self, news: News) -> Option<Value> {
+        match news {
+            News::Logged(text) => {
+                self.breakpoints.logged();
+                self.node.tell(Event::Logged(self.rank, text));
+            }
+            News::Record(Record::Log(text)) => match self.breakpoints.failed_log_point(&text) {
+                Some(complaint) => self.node.tell(Event::Logged(self.rank, complaint)),
+                None => self.warnings.push_str(&text),
+            },
+            News::Record(Record::Async { class, fields }) => match class.as_str() {
+                "stopped" => return Some(fields),
+                "running" => self.warnings.clear(),
+                "library-loaded" => self.libraries.loaded(&fields),
+                "library-unloaded" => self.libraries.unloaded(&fields),
+                "breakpoint-modified" => self.breakpoints.modified(&fields),
+                "breakpoint-deleted" => self.breakpoints.deleted(&fields),
+                _ => {}
+            },
+            News::Record(_) => {}
+        }
+        None
+    }
+
+    /// Takes note of what arrived during commands, up to a stop.
+    pub fn catch_up(&mut self) {
+        let is_stop = |news: &mut News| matches!(news, News::Record(Record::Async { class, .. }) if class == "stopped");
+        while let Some(news) = self.gdb.news.pop_front_if(|news| !is_stop(news)) {
+            self.on_news(news);
+        }
+    }
+
+    pub async fn next_stop(&mut self) -> Result<Value> {
+        loop {
+            let news = self.gdb.next().await?;
+            if let Some(stop) = self.on_news(news) {
+                return Ok(stop);
+            }
+        }
+    }
+
+    /// MI's options for the selected thread and frame.
+    pub fn scope(&self) -> String {
+        if self.state.is_running() { String::new() } else { format!("--thread {} --frame {}", self.thread, self.level) }
+    }
+
+    /// How the process ended, if it has. A main thread that ended before the others is a zombie too.
+    pub fn death(&self) -> Option<State> {
+        let Some(stat) = self.process.stat() else { return Some(State::Exited(None)) };
+        let status = ExitStatus::from_raw(stat.exit_code.filter(|_| stat.state == 'Z')?);
+        match status.signal() {
+            Some(signal) => Some(State::Killed(signal_name(signal))),
+            None => (stat.num_threads == 1).then(|| State::Exited(status.code())),
+        }
+    }
+
+    async fn act(&mut self, action: Action) -> Result<Answer> {
+        match action {
+            Action::Resume(motion) => self.resume(motion).await?,
+            Action::Pause => self.pause(),
+            Action::Abandon => {}
+            Action::Ask(query) => return self.answer(query).await,
+            Action::ListBreakpoints => return Ok(self.breakpoints.list()),
+            Action::Detach => self.detach().await?,
+            Action::Kill => {
+                self.process.kill();
+                self.enter(State::Killed("SIGKILL".into()));
+            }
+            Action::AddBreakpoint(..) | Action::ChangeBreakpoint(..) | Action::Handle(_) => {
+                let halted = self.halt_briefly().await?;
+                let answer = self.configure(action).await;
+                if halted && !answer.as_ref().is_err_and(|error| error.is::<Died>()) {
+                    self.gdb.call("-exec-continue").await?;
+                }
+                return answer;
+            }
+        }
+        Ok(Answer::Done)
+    }
+
+    async fn configure(&mut self, action: Action) -> Result<Answer> {
+        match action {
+            _ if !self.state.is_alive() => Ok(Answer::Unavailable("ended".into())),
+            Action::AddBreakpoint(id, breakpoint) => self.add_breakpoint(id, breakpoint).await,
+            Action::ChangeBreakpoint(id, change) => self.change_breakpoint(id, change).await,
+            Action::Handle(rule) => self.handle(&rule).await,
+            _ => unreachable!("`act` passes only these"),
+        }
+    }
+
+    async fn handle(&mut self, rule: &SignalRule) -> Result<Answer> {
+        let stop = rule.stop.map_or("", |stop| if stop { "stop" } else { "nostop noprint" });
+        let pass = rule.pass.map_or("", |pass| if pass { "pass" } else { "nopass" });
+        self.gdb.console(&format!("handle {} {stop} {pass}", rule.signal)).await?;
+        if rule.signal == "all" {
+            self.gdb.console("handle SIGSTOP stop nopass").await?;
+            self.gdb.console("handle SIGCONT SIG32 SIG33 nostop noprint pass").await?;
+            return Ok(Answer::Text("set for all signals".into()));
+        }
+        let table = self.gdb.console(&format!("info signals {}", rule.signal)).await?;
+        let row: Vec<_> =
+            table.lines().find(|line| line.starts_with(&rule.signal)).unwrap_or_default().split_whitespace().collect();
+        let word =
+            |column: usize, yes: &'static str, no: &'static str| if row.get(column) == Some(&"Yes") { yes } else { no };
+        Ok(Answer::Text(format!("{}: {}, {}", rule.signal, word(1, "stop", "nostop"), word(3, "pass", "nopass"))))
+    }
+
+    async fn answer(&mut self, query: Query) -> Result<Answer> {
+        match query {
+            Query::Threads => self.threads().await,
+            _ if self.state.is_running() => Ok(Answer::Unavailable("running".into())),
+            Query::Evaluate { expression, format } => self.evaluate(&expression, format).await,
+            Query::Page { expression, first } => self.page(&expression, first).await,
+            Query::TypeOf { expression, expand } => self.type_of(&expression, expand).await.map(Answer::Text),
+            Query::Variables(scope) => self.variables(scope).await,
+            Query::Registers(names) => self.registers(&names).await,
+            Query::Memory { address, length } => self.memory(&address, length).await,
+            Query::Instructions { address, count } => {
+                self.instructions(address.as_deref(), count).await.map(Answer::Instructions)
+            }
+            Query::Stack { depth, all_threads: false } => self.stack(self.thread, depth).await.map(Answer::Stack),
+            Query::Stack { depth, all_threads: true } => self.all_stacks(depth).await,
+            Query::SelectThread(thread) => self.select_thread(thread).await,
+            Query::SelectFrame(choice) => self.select_frame(choice).await,
+            Query::Resolve(location) => self.resolve(&location).await,
+        }
+    }
+}

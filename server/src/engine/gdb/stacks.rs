@@ -1,0 +1,188 @@
+//! Frames, threads and instructions.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+use dbg_protocol::action::FrameChoice;
+use dbg_protocol::answer::{Answer, Instruction, Stack, Thread};
+use dbg_protocol::ranks::ThreadSet;
+use dbg_protocol::state::{Frame, Place, SourceLine};
+use serde_json::Value;
+
+use super::mi::{Fields, quote};
+use super::process::optional;
+use super::rank::Debuggee;
+use crate::engine::code;
+use crate::program::file_name;
+
+/// No library is this many calls deep.
+const LIBRARY_DEPTH: u32 = 100;
+/// The longest instruction, on x86-64.
+const MAX_INSTRUCTION_BYTES: u32 = 15;
+
+impl Debuggee {
+    /// Unwinding through a library needs its symbols, and may then lead to a further library.
+    pub async fn frames(&mut self, thread: u32, levels: Range<u32>) -> Result<Vec<Value>> {
+        loop {
+            let listed = self.gdb.call(&format!("-stack-list-frames --thread {thread} 0 {}", levels.end - 1)).await?;
+            let frames = listed.list("stack");
+            if !self.read_libraries(|library| frames.iter().any(|frame| library.has(frame))).await? {
+                return Ok(frames.get(levels.start as usize..).unwrap_or_default().to_vec());
+            }
+        }
+    }
+
+    /// A thread's innermost frames, and the level of the first that is the user's; 0 if none is.
+    pub async fn frames_to_user_code(&mut self, thread: u32) -> Result<(Vec<Value>, usize)> {
+        let frames = self.frames(thread, 0..LIBRARY_DEPTH).await?;
+        let is_users = |frame: &Value| {
+            frame.text("fullname").is_some_and(|path| !code::is_system_source(path))
+                && self.libraries.of(frame).is_none_or(|library| !code::is_runtime_library(&library.name))
+        };
+        let level = frames.iter().position(is_users).unwrap_or(0);
+        Ok((frames, level))
+    }
+
+    /// Also reads a breakpoint's location, which has the same fields.
+    pub fn frame(&self, frame: &Value) -> Frame {
+        let function = frame.text("func").filter(|&name| name != "??").map(String::from);
+        let source = source_line(frame);
+        let library =
+            self.libraries.of(frame).filter(|_| source.is_none()).map(|library| file_name(&library.name).to_owned());
+        let address = frame.address("addr").filter(|_| function.is_none() && source.is_none() && library.is_none());
+        Frame { function, source, library, address }
+    }
+
+    pub async fn place(&mut self, raw: &Value, by_instruction: bool) -> Result<Place> {
+        let mut place = Place { thread: self.thread, level: None, frame: self.frame(raw), text: None };
+        if let Some(address) = raw.address("addr").filter(|_| by_instruction || place.frame.source.is_none()) {
+            place.frame.address = Some(address);
+            let instructions = optional(self.disassemble(address, 1).await)?.unwrap_or_default();
+            place.text = instructions.into_iter().next().map(|instruction| instruction.text);
+        }
+        Ok(place)
+    }
+
+    pub async fn stack(&mut self, thread: u32, depth: u32) -> Result<Stack> {
+        let frames = self.frames(thread, 0..depth.saturating_add(1)).await?;
+        Ok(Stack {
+            truncated: frames.len() > depth as usize,
+            frames: frames.iter().take(depth as usize).map(|frame| self.frame(frame)).collect(),
+        })
+    }
+
+    pub async fn all_stacks(&mut self, depth: u32) -> Result<Answer> {
+        let mut stacks = Vec::new();
+        for (thread, _) in self.thread_names().await? {
+            stacks.push((thread, self.stack(thread, depth).await?));
+        }
+        Ok(Answer::Stacks(merged(stacks)))
+    }
+
+    pub async fn threads(&mut self) -> Result<Answer> {
+        let mut threads = Vec::new();
+        for (thread, name) in self.thread_names().await? {
+            let mut frame = None;
+            if self.state.is_stopped() {
+                let (frames, level) = self.frames_to_user_code(thread).await?;
+                frame = frames.get(level).map(|frame| self.frame(frame));
+            }
+            threads.push((thread, Thread { name, frame }));
+        }
+        Ok(Answer::Threads { selected: self.thread, threads: merged(threads) })
+    }
+
+    async fn thread_names(&mut self) -> Result<Vec<(u32, String)>> {
+        let listed = self.gdb.call("-thread-info").await?;
+        Ok(listed
+            .list("threads")
+            .iter()
+            .filter_map(|thread| Some((thread.number("id")?, thread.owned("name"))))
+            .collect())
+    }
+
+    pub async fn select_thread(&mut self, thread: u32) -> Result<Answer> {
+        let found = optional(self.frames_to_user_code(thread).await)?;
+        let (frames, level) =
+            found.with_context(|| format!("there is no thread {thread}; `info threads` lists them"))?;
+        (self.thread, self.progress.home_level) = (thread, level as u32);
+        let answer = self.select(frames.get(level).unwrap_or(&Value::Null)).await?;
+        // Steps go by the place of the thread that they move.
+        if let (dbg_protocol::state::State::Stopped(stop), Answer::Place { place, .. }) = (&mut self.state, &answer) {
+            stop.place = place.clone();
+        }
+        Ok(answer)
+    }
+
+    pub async fn select_frame(&mut self, choice: FrameChoice) -> Result<Answer> {
+        let level = match choice {
+            FrameChoice::Level(level) => level,
+            FrameChoice::Relative(step) if step < 0 && self.level == 0 => bail!("this is the innermost frame"),
+            FrameChoice::Relative(step) => self.level.saturating_add_signed(step),
+        };
+        let frames = self.frames(self.thread, 0..level.min(i32::MAX as u32) + 1).await?;
+        let outermost = frames.len().saturating_sub(1) as u32;
+        match (choice, frames.last()) {
+            (FrameChoice::Relative(_), _) if level > outermost && self.level == outermost => {
+                bail!("this is the outermost frame")
+            }
+            (FrameChoice::Level(_), _) if level > outermost => {
+                bail!("there is no frame {level}; the outermost is {outermost}")
+            }
+            (_, frame) => self.select(frame.unwrap_or(&Value::Null)).await,
+        }
+    }
+
+    async fn select(&mut self, frame: &Value) -> Result<Answer> {
+        self.level = frame.number("level").unwrap_or(0);
+        let place = Place { level: Some(self.level), ..self.place(frame, false).await? };
+        Ok(Answer::Place { place, address: frame.address("addr").unwrap_or(0) })
+    }
+
+    pub async fn selected_frame(&mut self) -> Result<Value> {
+        Ok(self.gdb.call(&format!("-stack-info-frame {}", self.scope())).await?["frame"].take())
+    }
+
+    pub async fn instructions(&mut self, address: Option<&str>, count: u32) -> Result<Vec<Instruction>> {
+        let here = self.selected_frame().await?.address("addr").unwrap_or(0);
+        let start = match address {
+            None => here,
+            Some(expression) => self.address_of(expression).await?,
+        };
+        let mut instructions = self.disassemble(start, count).await?;
+        instructions.iter_mut().for_each(|instruction| instruction.current = instruction.address == here);
+        Ok(instructions)
+    }
+
+    /// What a pointer points to, or where an array or function is.
+    async fn address_of(&mut self, expression: &str) -> Result<u64> {
+        let read = self.ask(&format!("-data-read-memory-bytes {} -- {} 1", self.scope(), quote(expression))).await?;
+        read.list("memory").first().and_then(|block| block.address("begin")).context("that address cannot be read")
+    }
+
+    async fn disassemble(&mut self, start: u64, count: u32) -> Result<Vec<Instruction>> {
+        let end = start.saturating_add(u64::from(count - 1) * u64::from(MAX_INSTRUCTION_BYTES) + 1);
+        let listed = self.gdb.call(&format!("-data-disassemble -s {start:#x} -e {end:#x} -- 0")).await?;
+        let instruction = |raw: &Value| Instruction {
+            address: raw.address("address").unwrap_or(0),
+            symbol: raw.text("func-name").map(|function| format!("{function}+{}", raw.owned("offset"))),
+            text: raw.owned("inst").trim_end().replace('\t', " "),
+            current: false,
+        };
+        Ok(listed.list("asm_insns").iter().take(count as usize).map(instruction).collect())
+    }
+}
+
+pub fn source_line(frame: &Value) -> Option<SourceLine> {
+    Some(SourceLine { path: frame.text("fullname").or(frame.text("file"))?.to_owned(), line: frame.number("line")? })
+}
+
+/// Equal threads as one, in the order of their numbers.
+fn merged<T: Ord>(threads: Vec<(u32, T)>) -> Vec<(ThreadSet, T)> {
+    let mut groups = BTreeMap::<T, ThreadSet>::new();
+    threads.into_iter().for_each(|(thread, value)| groups.entry(value).or_default().insert(thread));
+    let mut groups: Vec<_> = groups.into_iter().map(|(value, threads)| (threads, value)).collect();
+    groups.sort_by_key(|(threads, _)| threads.first());
+    groups
+}

@@ -1,0 +1,134 @@
+//! Attaches gdb to a rank, and runs a launched one to its main program.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use dbg_protocol::Rank;
+use dbg_protocol::state::{Reason, State};
+use rustix::process::Signal;
+
+use super::libraries::Libraries;
+use super::mi::{Fields, quote};
+use super::node::Node;
+use super::process::{Gdb, optional};
+use super::rank::Debuggee;
+use crate::engine::{Origin, code};
+use crate::program::{self, refusal};
+use crate::sys::process::Handle;
+
+/// Reading less debug information than this is quicker than keeping an index of it.
+const INDEX_THRESHOLD: u64 = 1 << 20;
+
+impl Debuggee {
+    pub async fn start(node: Arc<Node>, rank: Rank, process: Handle, origin: Origin, gdb: Gdb) -> Result<Self> {
+        let (executable, root) = locate(process.pid)?;
+        let mut debuggee = Self {
+            node,
+            rank,
+            process,
+            gdb,
+            state: State::Running,
+            thread: 1,
+            level: 0,
+            progress: Default::default(),
+            libraries: Libraries::new(executable.clone(), root.clone()),
+            breakpoints: Default::default(),
+            warnings: String::new(),
+        };
+        if let Some(root) = root {
+            debuggee.gdb.console(&format!("set sysroot {}", root.display())).await?;
+        }
+        debuggee.read_program(&executable).await?;
+
+        // gdb reads the C library unasked. Its separate debug file would double the cost of a rank.
+        let debug_folders = debuggee.gdb.call("-gdb-show debug-file-directory").await?.owned("value");
+        debuggee.gdb.call("-gdb-set debug-file-directory /nonexistent").await?;
+        debuggee.attach().await?;
+        let stop = match origin {
+            Origin::Launched => debuggee.run_to_main(&executable).await?,
+            Origin::Attached => None,
+        };
+        debuggee.gdb.console(&format!("set debug-file-directory {debug_folders}")).await?;
+        match stop {
+            Some(stop) => debuggee.on_stop(stop).await?,
+            None => {
+                debuggee.refresh_libraries().await?;
+                debuggee
+                    .stop_in_user_frame(1, if origin == Origin::Launched { Reason::Start } else { Reason::Paused })
+                    .await?;
+            }
+        }
+        debuggee.breakpoints.expect_finalize(origin == Origin::Launched);
+        Ok(debuggee)
+    }
+
+    async fn read_program(&mut self, executable: &Path) -> Result<()> {
+        let read = format!("-file-exec-and-symbols {}", quote(&executable.to_string_lossy()));
+        self.gdb.call("-enable-pretty-printing").await?;
+        let cache = std::env::home_dir().map(|home| home.join(".cache/dbg/gdb-index"));
+        let Some(cache) = cache.filter(|_| self.node.debug_bytes(executable) > INDEX_THRESHOLD) else {
+            return self.gdb.call(&read).await.map(drop);
+        };
+        // The switch was renamed in gdb 12.
+        for setting in [&format!("directory {}", cache.display()), "enabled on", "on"] {
+            optional(self.gdb.console(&format!("set index-cache {setting}")).await)?;
+        }
+        // One gdb makes the index while the node's others wait for it.
+        let mut first = false;
+        let make_index = async || {
+            first = true;
+            self.gdb.call(&read).await.map(drop)
+        };
+        self.node.indexed(executable).get_or_try_init(make_index).await?;
+        if !first {
+            self.gdb.call(&read).await?;
+        }
+        Ok(())
+    }
+
+    async fn attach(&mut self) -> Result<()> {
+        let pid = self.process.pid;
+        let attached = self.gdb.call(&format!("-target-attach {pid}")).await;
+        attached.map_err(|error| {
+            anyhow!(
+                "cannot attach to process {pid} ({}). {}",
+                error.to_string().trim_end_matches('.'),
+                refusal::why_untraceable(pid)
+            )
+        })?;
+        self.next_stop().await.map(drop)
+    }
+
+    /// Returns the stop at the main program or before it, or `None` if the rank is at its entry point already.
+    async fn run_to_main(&mut self, executable: &Path) -> Result<Option<serde_json::Value>> {
+        // Ends the stop in which the rank was handed over; new threads would join it.
+        self.process.signal(Signal::CONT);
+        let fortran = self.node.defined(executable, &code::FORTRAN_MAINS.map(String::from));
+        let main = fortran.first().map_or("main", String::as_str);
+        if optional(self.gdb.call(&format!("-break-insert -t --function {main}")).await)?.is_none() {
+            let auxv = procfs::process::Process::new(self.process.pid)?.auxv()?;
+            let entry = *auxv.get(&libc::AT_ENTRY).context("the program has no entry point")?;
+            if self.selected_frame().await?.address("addr") == Some(entry) {
+                return Ok(None);
+            }
+            self.gdb.call(&format!("-break-insert -t *{entry:#x}")).await?;
+        }
+        self.gdb.call("-exec-continue").await?;
+        self.next_stop().await.map(Some)
+    }
+}
+
+/// The executable as gdb can open it, and the process's root folder if that differs from ours.
+fn locate(pid: i32) -> Result<(PathBuf, Option<PathBuf>)> {
+    let proc = PathBuf::from(format!("/proc/{pid}"));
+    let link = proc.join("exe");
+    let path = link.read_link().map_err(|_| anyhow!("cannot read process {pid}. {}", refusal::why_untraceable(pid)))?;
+    let contained = proc.join("ns/mnt").read_link().ok() != Path::new("/proc/self/ns/mnt").read_link().ok()
+        || !program::same_file(&proc.join("root"), "/".as_ref());
+    let root = contained.then(|| proc.join("root"));
+    let inside = root.as_ref().map(|root| root.join(path.strip_prefix("/").unwrap_or(&path)));
+    // A program that was rebuilt while it runs opens only by its link.
+    let executable = [Some(path), inside].into_iter().flatten().find(|path| program::same_file(path, &link));
+    Ok((executable.unwrap_or(link), root))
+}

@@ -1,0 +1,159 @@
+//! Turns gdb's account of a stop into a rank's state.
+
+use anyhow::Result;
+use dbg_protocol::state::{Place, Reason, State, Stop};
+use serde_json::Value;
+
+use super::mi::Fields;
+use super::motion::CONTINUE;
+use super::process::optional;
+use super::rank::Debuggee;
+use crate::engine::code::{self, Hook};
+use crate::sys::process::signal_name;
+
+/// The state of a rank that has ended.
+pub fn end_of(stop: &Value) -> Option<State> {
+    match stop.text("reason")? {
+        "exited-normally" => Some(State::Exited(Some(0))),
+        "exited" => Some(State::Exited(stop.text("exit-code").and_then(|code| i32::from_str_radix(code, 8).ok()))),
+        "exited-signalled" => Some(State::Killed(stop.owned("signal-name"))),
+        _ => None,
+    }
+}
+
+impl Debuggee {
+    pub async fn on_stop(&mut self, stop: Value) -> Result<()> {
+        if let Some(end) = end_of(&stop) {
+            self.enter(end);
+            return Ok(());
+        }
+        // A function that `print` called has stopped; that command's error tells of it.
+        if !self.state.is_running() {
+            return Ok(());
+        }
+        let warnings = std::mem::take(&mut self.warnings);
+        self.refresh_libraries().await?;
+        let thread = stop.number("thread-id").unwrap_or(self.thread);
+        let reason = match stop.text("reason").unwrap_or_default() {
+            "signal-received" => return self.on_signal(thread, &stop).await,
+            "breakpoint-hit" => {
+                let number = stop.number("bkptno").unwrap_or_default();
+                if let Some(hook) = self.breakpoints.hook(number) {
+                    return self.on_hook(thread, hook).await;
+                }
+                match (self.breakpoints.id_of(number), condition_error(&warnings)) {
+                    (None, _) => Reason::Start,
+                    (Some(id), None) => Reason::Breakpoint(id),
+                    (Some(id), Some(error)) => Reason::BadCondition(id, error),
+                }
+            }
+            "watchpoint-trigger" | "read-watchpoint-trigger" | "access-watchpoint-trigger" => {
+                let number = ["wpt", "hw-rwpt", "hw-awpt"].iter().find_map(|name| stop[name].number("number"));
+                let (id, value) =
+                    (self.breakpoints.id_of(number.unwrap_or_default()).unwrap_or_default(), &stop["value"]);
+                let new = value.text("new").or(value.text("value")).unwrap_or_default().to_owned();
+                return self
+                    .stop_in_user_frame(
+                        thread,
+                        Reason::Watchpoint { id, old: value.text("old").map(String::from), new },
+                    )
+                    .await;
+            }
+            "watchpoint-scope" => Reason::WatchpointOutOfScope(
+                self.breakpoints.id_of(stop.number("wpnum").unwrap_or_default()).unwrap_or_default(),
+            ),
+            "function-finished" if self.progress.then.is_none() => {
+                Reason::Returned(stop.text("return-value").map(String::from))
+            }
+            _ => Reason::Step,
+        };
+
+        (self.thread, self.level, self.progress.home_level) = (thread, 0, 0);
+        // The stop record is enough for a frame with source, which keeps a step at one command.
+        let frame = if stop["frame"].text("line").is_some() {
+            stop["frame"].clone()
+        } else {
+            self.frames(thread, 0..1).await?.pop().unwrap_or_default()
+        };
+        let place = self.place(&frame, self.progress.by_instruction).await?;
+        let further =
+            self.progress.then.take().filter(|(_, line)| reason == Reason::Step && *line == place.frame.source);
+        let state = State::Stopped(Box::new(Stop { reason, place, inside: None }));
+        if let Some((motion, _)) = further.filter(|_| !self.progress.pause_wanted && !self.progress.by_instruction) {
+            self.state = state.clone();
+            if optional(self.resume(motion).await)?.is_some() {
+                return Ok(());
+            }
+        }
+        self.enter(state);
+        Ok(())
+    }
+
+    async fn on_signal(&mut self, thread: u32, stop: &Value) -> Result<()> {
+        if self.is_own_stop(stop) {
+            // A pause that another stop overtook arrives at the next resume, before the rank has moved.
+            let command = self.progress.command.clone();
+            if !self.progress.pause_wanted && optional(self.gdb.call(&command).await)?.is_some() {
+                return Ok(());
+            }
+            let selected = self.thread;
+            let alive = optional(self.frames(selected, 0..1).await)?.is_some();
+            return self.stop_in_user_frame(if alive { selected } else { thread }, Reason::Paused).await;
+        }
+        let name = stop.owned("signal-name");
+        // The crash handlers of MPI and Fortran raise the signal again. The user has seen it and moved on.
+        if self.progress.passed_signal.as_ref() == Some(&name) && !self.catches(&name) {
+            return self.gdb.call(CONTINUE).await.map(drop);
+        }
+        let fatal = code::is_fatal(&name);
+        self.progress.passed_signal = fatal.then(|| name.clone());
+        self.stop_in_user_frame(thread, Reason::Signal { name, meaning: stop.owned("signal-meaning"), fatal }).await
+    }
+
+    fn catches(&self, signal: &str) -> bool {
+        let caught = procfs::process::Process::new(self.process.pid)
+            .and_then(|process| process.status())
+            .map_or(0, |status| status.sigcgt);
+        (1..=64).any(|number| caught & (1 << (number - 1)) != 0 && signal_name(number) == signal)
+    }
+
+    async fn on_hook(&mut self, thread: u32, hook: Hook) -> Result<()> {
+        let reason = match hook {
+            Hook::Abort(cause) | Hook::Report(cause) => Reason::Fault(cause.into()),
+            Hook::Exit | Hook::LeakCheck | Hook::Finalize => {
+                let argument = self.gdb.call(&format!("-data-evaluate-expression ${}", code::FIRST_ARGUMENT)).await?;
+                let status = argument.text("value").and_then(|value| value.parse::<i64>().ok()).unwrap_or(0);
+                Reason::Exiting { status: (status & 0xff) as i32, finalized: self.breakpoints.finalized() }
+            }
+        };
+        if reason.is_fault() {
+            return self.stop_in_user_frame(thread, reason).await;
+        }
+        // Nobody sees a clean exit, so it is not worth a stack.
+        self.enter(State::Stopped(Box::new(Stop { reason, place: Place::default(), inside: None })));
+        Ok(())
+    }
+
+    /// Stops with the innermost frame of the user's own code selected.
+    pub async fn stop_in_user_frame(&mut self, thread: u32, mut reason: Reason) -> Result<()> {
+        let (frames, level) = self.frames_to_user_code(thread).await?;
+        (self.thread, self.level, self.progress.home_level) = (thread, level as u32, level as u32);
+        let functions = || frames[..level].iter().filter_map(|frame| frame.text("func"));
+        if let Some(cause) = functions()
+            .find_map(code::abort_cause)
+            .filter(|_| matches!(&reason, Reason::Signal { name, .. } if name == "SIGABRT"))
+        {
+            reason = Reason::Fault(cause.into());
+        }
+        let inside = functions().next_back().filter(|&name| name != "??").map(String::from);
+        let place = self.place(frames.get(level).unwrap_or(&Value::Null), false).await?;
+        self.enter(State::Stopped(Box::new(Stop { reason, place, inside })));
+        Ok(())
+    }
+}
+
+/// gdb stops at a condition that it cannot evaluate, and says so only in its log.
+fn condition_error(warnings: &str) -> Option<String> {
+    let (_, rest) = warnings.split_once("Error in testing")?;
+    Some(rest.split_once(':').map_or(rest, |(_, cause)| cause).trim().to_owned())
+}

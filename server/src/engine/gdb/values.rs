@@ -1,0 +1,162 @@
+//! Expressions, variables, registers and memory.
+
+use anyhow::{Context, Result};
+use dbg_protocol::action::Scope;
+use dbg_protocol::answer::Answer;
+use serde_json::Value;
+
+use super::mi::{Fields, quote};
+use super::pages::PAGE;
+use super::process::{console_command, optional};
+use super::rank::Debuggee;
+use crate::engine::code;
+
+/// gdb's refusal to read a value of more than 64 KiB.
+const TOO_LARGE: &str = "max-value-size";
+const MAX_GLOBALS: usize = 200;
+
+impl Debuggee {
+    /// Runs a command and, if it fails for a library that is not read yet, reads that and runs it again.
+    pub async fn ask(&mut self, command: &str) -> Result<Value> {
+        Ok(self.ask_both(command).await?.0)
+    }
+
+    pub async fn ask_console(&mut self, command: &str) -> Result<String> {
+        Ok(self.ask_both(&console_command(&self.scope(), command)).await?.1)
+    }
+
+    async fn ask_both(&mut self, command: &str) -> Result<(Value, String)> {
+        loop {
+            let result = self.gdb.exchange(command).await;
+            let Err(error) = &result else { return result };
+            let message = error.to_string();
+            let helped = match message.strip_prefix("No symbol \"").and_then(|rest| rest.split('"').next()) {
+                Some(name) => self.read_libraries_defining(name).await?,
+                // The C++ library's scripts stand in for inlined methods, such as `v[0]` and `v.size()`.
+                None if message.contains("inlined") || message.contains("Could not find operator") => {
+                    self.read_cpp_library().await?
+                }
+                None => false,
+            };
+            if !helped {
+                return result;
+            }
+        }
+    }
+
+    pub async fn evaluate(&mut self, expression: &str, format: Option<char>) -> Result<Answer> {
+        // Asking for the type has no side effects, as evaluating twice would.
+        if self.libraries.has_unread_cpp()
+            && (expression.contains(['(', '[', '=']) || !self.is_scalar(expression).await?)
+        {
+            self.read_cpp_library().await?;
+        }
+        let format = format.map(|letter| format!("/{letter}")).unwrap_or_default();
+        match self.ask_console(&format!("output{format} {expression}")).await {
+            Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, 0).await,
+            Err(error) => Err(error),
+            Ok(text) => {
+                let cut = ["...}", "...)"].iter().any(|end| text.ends_with(end));
+                // Where elements are nested or folded, it is not known how many were shown.
+                let flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
+                Ok(Answer::Value { more: cut.then_some(if flat { PAGE } else { 0 }), text })
+            }
+        }
+    }
+
+    async fn is_scalar(&mut self, expression: &str) -> Result<bool> {
+        const WORDS: &str = "bool char const double float int long short signed size_t unsigned volatile";
+        let name = optional(self.type_of(expression, false).await)?.unwrap_or_default();
+        Ok(name.ends_with('*') || name.split(' ').all(|word| WORDS.split(' ').any(|known| known == word)))
+    }
+
+    pub async fn type_of(&mut self, expression: &str, expand: bool) -> Result<String> {
+        let mut text = self.ask_console(&format!("{} {expression}", if expand { "ptype" } else { "whatis" })).await?;
+        // Only `ptype` reads the bounds of a Fortran array from its descriptor.
+        if !expand && text.contains("(:") {
+            text = self.ask_console(&format!("ptype {expression}")).await?;
+        }
+        Ok(text.trim().trim_start_matches("type = ").to_owned())
+    }
+
+    pub async fn variables(&mut self, scope: Scope) -> Result<Answer> {
+        if let Scope::Globals(pattern) = &scope {
+            return self.globals(pattern).await;
+        }
+        let command = format!("-stack-list-variables {} --all-values", self.scope());
+        let mut listed = self.gdb.call(&command).await?;
+        if listed.list("variables").iter().any(|variable| variable.owned("value").contains('{'))
+            && self.read_cpp_library().await?
+        {
+            listed = self.gdb.call(&command).await?;
+        }
+        let wanted = listed
+            .list("variables")
+            .iter()
+            .filter(|variable| variable.text("arg").is_some() == (scope == Scope::Arguments));
+        Ok(Answer::Variables(wanted.map(|variable| brief(variable.owned("name"), variable.owned("value"))).collect()))
+    }
+
+    async fn globals(&mut self, pattern: &str) -> Result<Answer> {
+        let filter = if pattern.is_empty() { String::new() } else { format!("--name {}", quote(pattern)) };
+        let listed = self
+            .gdb
+            .call(&format!("-symbol-info-variables {filter}"))
+            .await
+            .context("listing globals needs gdb 10 or later")?;
+        self.read_cpp_library().await?;
+        let is_users = |file: &&Value| {
+            file.text("fullname").is_some_and(|path| path.starts_with('/') && !code::is_system_source(path))
+        };
+        let mut variables = Vec::new();
+        for file in listed["symbols"].list("debug").iter().filter(is_users) {
+            for symbol in file.list("symbols").iter().take(MAX_GLOBALS + 1 - variables.len()) {
+                // Static variables of several files may have one name.
+                let name = symbol.owned("name");
+                let is_static = symbol.owned("description").starts_with("static ") && !name.contains("::");
+                let expression = if is_static { format!("'{}'::{name}", file.owned("filename")) } else { name.clone() };
+                let value = self.value_or_error(&expression).await?;
+                variables.push(brief(name, value));
+            }
+        }
+        if let Some(last) = variables.get_mut(MAX_GLOBALS) {
+            *last = ("...".into(), format!("<more than {MAX_GLOBALS}; give a part of the name>"));
+        }
+        Ok(Answer::Variables(variables))
+    }
+
+    pub async fn value_or_error(&mut self, expression: &str) -> Result<String> {
+        match self.gdb.call(&format!("-data-evaluate-expression {} {}", self.scope(), quote(expression))).await {
+            Err(error) if !error.is::<super::process::Died>() => Ok(format!("<{error}>")),
+            result => Ok(result?.owned("value")),
+        }
+    }
+
+    pub async fn registers(&mut self, names: &[String]) -> Result<Answer> {
+        let table = self.ask_console(&format!("info registers {}", names.join(" "))).await?;
+        let row = |line: &str| {
+            let mut words = line.split_whitespace();
+            Some((words.next()?.to_owned(), words.collect::<Vec<_>>().join(" ")))
+        };
+        Ok(Answer::Variables(table.lines().filter_map(row).collect()))
+    }
+
+    pub async fn memory(&mut self, address: &str, length: u32) -> Result<Answer> {
+        let read =
+            self.ask(&format!("-data-read-memory-bytes {} -- {} {length}", self.scope(), quote(address))).await?;
+        let block = read.list("memory").first().context("that address cannot be read")?;
+        Ok(Answer::Memory {
+            address: block.address("begin").unwrap_or(0),
+            bytes: hex::decode(block.owned("contents"))?,
+        })
+    }
+}
+
+fn brief(name: String, value: String) -> (String, String) {
+    let value = if value.starts_with('<') && value.contains(TOO_LARGE) {
+        format!("<large; `print {name}` shows it in pages>")
+    } else {
+        value
+    };
+    (name, value)
+}

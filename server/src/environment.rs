@@ -1,0 +1,78 @@
+//! What a process can learn from where it runs: host, user, allocation and set-up lines.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use dbg_protocol::job::Allocation;
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn user_name() -> String {
+    std::env::var("USER")
+        .or_else(|_| std::env::var("LOGNAME"))
+        .unwrap_or_else(|_| rustix::process::geteuid().as_raw().to_string())
+}
+
+pub fn allocation() -> Option<Allocation> {
+    let variable = |name| std::env::var(name).ok();
+    let job = |scheduler: &str, id: String, nodes| Some(Allocation { scheduler: scheduler.into(), id, nodes });
+    // Slurm can set PBS's variables for old scripts, but not the other way round.
+    if let Some(id) = variable("SLURM_JOB_ID") {
+        return job("Slurm", id, variable("SLURM_JOB_NUM_NODES").and_then(|nodes| nodes.parse().ok()));
+    }
+    if let Some(id) = variable("PBS_JOBID") {
+        return job("PBS", pbs_number(&id).into(), pbs_nodes().map(|nodes| nodes.len() as u32));
+    }
+    job("Donau", variable("CCS_JOB_ID")?, None)
+}
+
+/// A PBS job id without the name of its server.
+pub fn pbs_number(id: &str) -> &str {
+    id.split('.').next().unwrap_or(id)
+}
+
+/// The nodes of the PBS job that this process is in. The file has a line for each MPI slot.
+pub fn pbs_nodes() -> Option<BTreeSet<String>> {
+    let text = std::fs::read_to_string(std::env::var_os("PBS_NODEFILE")?).ok()?;
+    Some(text.split_whitespace().map(String::from).collect())
+}
+
+/// This process's environment as it is after the set-up lines have run in bash.
+pub async fn after_setup(lines: &[String]) -> Result<Variables> {
+    // `module` is a shell function, which a shell that is not a login shell may lack.
+    const SCRIPT: &str = r#"
+        exec 3>&1 1>&2
+        if ! type module >/dev/null 2>&1; then
+            for dbg_file in /etc/profile.d/*{modules,lmod}*.sh; do [ -r "$dbg_file" ] && . "$dbg_file"; done
+        fi
+        dbg_lines=("$@")
+        set --
+        for dbg_line in "${dbg_lines[@]}"; do
+            eval "$dbg_line" 3>&- || { echo "(in \`$dbg_line\`)"; exit 1; }
+        done
+        /usr/bin/env -0 >&3"#;
+    if lines.is_empty() {
+        return Ok(std::env::vars_os().collect());
+    }
+    let mut bash = tokio::process::Command::new("bash");
+    bash.args(["-c", SCRIPT, "set-up"]).args(lines).stdin(Stdio::null()).kill_on_drop(true);
+    let output = bash.output().await.context("set-up lines need bash")?;
+    ensure!(
+        output.status.success() && !output.stdout.is_empty(),
+        "a set-up line failed on {}: {}",
+        host_name(),
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    let variable = |entry: &[u8]| {
+        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+        Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+    };
+    Ok(output.stdout.split(|&byte| byte == 0).filter_map(variable).collect())
+}

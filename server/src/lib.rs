@@ -1,0 +1,21 @@
+//! The parts of dbg that run on a cluster: relay, session, agent and rank wrapper.
+
+pub mod agent;
+mod engine;
+mod environment;
+pub mod launcher;
+mod net;
+mod program;
+pub mod relay;
+pub mod session;
+mod sys;
+mod ticket;
+pub mod wrapper;
+
+/// The first argument by which one part starts another from the same executable.
+pub mod role {
+    pub const AGENT: &str = "__agent";
+    /// A session that a relay starts, with its client on standard input and output.
+    pub const ATTACH: &str = "__attach";
+    pub const RANK: &str = "__rank";
+}

@@ -1,0 +1,67 @@
+//! The part of `dbg profile test` that runs on the login node.
+
+use std::ffi::OsStr;
+
+use anyhow::{Context, Result, ensure};
+use dbg_protocol::relay::{Check, FromRelay, Site};
+use futures_util::SinkExt;
+use tokio::io::AsyncWriteExt;
+
+use super::Desktop;
+use super::listen::connect_command;
+use crate::engine::gdb::find_debugger;
+use crate::environment::{self, host_name};
+use crate::net::card::{self, Folder, Kind};
+use crate::net::door::{Door, Reach};
+
+pub async fn run(desktop: &mut Desktop, site: &Site, debugger: Option<&str>) -> Result<()> {
+    let mut report = async |name: &str, outcome: Result<String>| {
+        desktop
+            .send(FromRelay::Checked(Check {
+                name: name.into(),
+                outcome: outcome.map_err(|error| format!("{error:#}")),
+            }))
+            .await
+    };
+    report("shared folder", meet(site).await).await?;
+    let variables = environment::after_setup(&site.setup).await;
+    let search_path = variables
+        .as_ref()
+        .ok()
+        .and_then(|variables| variables.get(OsStr::new("PATH")).cloned())
+        .or_else(|| std::env::var_os("PATH"));
+    if !site.setup.is_empty() {
+        let outcome = variables
+            .map(|_| site.setup.join("; "))
+            .map_err(|error| anyhow::anyhow!("{error:#}; correct it with `dbg profile edit`"));
+        report("set-up lines", outcome).await?;
+    }
+    report("debugger", version(debugger, search_path.as_deref()).await).await?;
+    Ok(desktop.send(FromRelay::AllChecked { hint: connect_command(site) }).await?)
+}
+
+/// Does what a job does to reach a relay.
+async fn meet(site: &Site) -> Result<String> {
+    let (folder, mut door) = (Folder::locate(site.shared_dir.as_deref())?, Door::open(Reach::Cluster).await?);
+    let card = folder.post(Kind::Local, &door.invitation)?;
+    let mut pipe = card::read(&card)?.dial().await?;
+    pipe.write_u8(0).await?;
+    pipe.flush().await?;
+    tokio::time::timeout(std::time::Duration::from_secs(10), door.accept())
+        .await
+        .context("the relay's port does not answer")?;
+    Ok(format!("{} takes cards, and {} takes links", folder.base().display(), host_name()))
+}
+
+async fn version(debugger: Option<&str>, search_path: Option<&OsStr>) -> Result<String> {
+    let path = find_debugger(debugger, search_path)?;
+    let output = tokio::process::Command::new(&path).arg("--version").output().await?;
+    let said = String::from_utf8_lossy(if output.status.success() { &output.stdout } else { &output.stderr });
+    let first = said.lines().next().unwrap_or_default();
+    ensure!(
+        output.status.success(),
+        "{} does not start: {first}; name another with `dbg profile edit --debugger`",
+        path.display()
+    );
+    Ok(format!("{}: {first}", path.display()))
+}

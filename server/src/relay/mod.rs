@@ -1,0 +1,94 @@
+//! The relay: the desktop's one SSH command on the login node. It finds jobs and carries
+//! bytes, and knows nothing about debugging.
+
+mod checks;
+mod listen;
+
+use std::os::fd::BorrowedFd;
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use dbg_protocol::frame::{self, Link, Pipe};
+use dbg_protocol::job::Attach;
+use dbg_protocol::mux;
+use dbg_protocol::relay::{FromRelay, MARKER, Site, ToRelay};
+use futures_util::SinkExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::task::JoinSet;
+
+use crate::{environment, role, sys};
+
+type Desktop = Link<ToRelay, FromRelay>;
+
+pub async fn run() -> Result<()> {
+    let mut carrier = standard_streams()?;
+    carrier.write_all(format!("\n{MARKER} ready\n").as_bytes()).await?;
+    carrier.flush().await?;
+    let mut tasks = JoinSet::new();
+    let accept = mux::accept(carrier, |pipe| {
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(serve(frame::link(pipe)));
+    });
+    tokio::select! {
+        () = accept => {}
+        _ = sys::process::termination()? => {}
+    }
+    // Dropping the tasks removes their cards.
+    tasks.shutdown().await;
+    Ok(())
+}
+
+/// Standard input and output as one pipe. sshd gives pipes or sockets, and neither needs a thread.
+pub fn standard_streams() -> Result<Pipe> {
+    let own = |stream: BorrowedFd| {
+        rustix::io::ioctl_fionbio(stream, true).map_err(Into::into).and_then(|()| stream.try_clone_to_owned())
+    };
+    let input = pipe::Receiver::from_owned_fd_unchecked(own(rustix::stdio::stdin())?)?;
+    let output = pipe::Sender::from_owned_fd_unchecked(own(rustix::stdio::stdout())?)?;
+    Ok(Box::new(tokio::io::join(input, output)))
+}
+
+async fn serve(mut desktop: Desktop) {
+    let session = match frame::receive(&mut desktop).await {
+        Ok(ToRelay::Check { site, debugger }) => {
+            checks::run(&mut desktop, &site, debugger.as_deref()).await.map(|()| None)
+        }
+        Ok(ToRelay::Listen(site)) => listen::until_chosen(&mut desktop, &site).await,
+        Ok(ToRelay::Attach { site, target }) => attach(&site, &target).await.map(Some),
+        _ => Ok(None),
+    };
+    match session {
+        Ok(Some(mut session)) => {
+            // Neither side speaks before `Joined` has arrived, so nothing is left in a buffer.
+            if desktop.send(FromRelay::Joined).await.is_ok() {
+                let _ = tokio::io::copy_bidirectional(desktop.get_mut(), &mut session).await;
+            }
+        }
+        Ok(None) => {}
+        Err(error) => drop(desktop.send(FromRelay::Failed(format!("{error:#}"))).await),
+    }
+    let _ = desktop.close().await;
+}
+
+/// The session is a process of its own, so that it lets the job go in good order even if the relay dies.
+async fn attach(site: &Site, target: &Attach) -> Result<Pipe> {
+    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    command
+        .arg(role::ATTACH)
+        .arg(serde_json::to_string(target)?)
+        .env_clear()
+        .envs(environment::after_setup(&site.setup).await?);
+    command.envs(site.shared_dir.iter().map(|folder| ("DBG_SHARED_DIR", folder)));
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let theirs = std::os::fd::OwnedFd::from(theirs);
+    command
+        .stdin(theirs.try_clone()?)
+        .stdout(theirs)
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+        .context("cannot start a session")?;
+    ours.set_nonblocking(true)?;
+    Ok(Box::new(tokio::net::UnixStream::from_std(ours)?))
+}

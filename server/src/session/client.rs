@@ -1,0 +1,213 @@
+//! The session's side of the link to each client. A lost link changes nothing in the job.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dbg_protocol::agent::OUTPUT_WINDOW;
+use dbg_protocol::frame::{self, Link};
+use dbg_protocol::job::Offer;
+use dbg_protocol::session::{Command, FromSession, Reply, Report, Request, RequestId, ToSession};
+use futures_util::{SinkExt, StreamExt};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Session;
+use super::commands::Context;
+use super::job::{ClientId, Job, Phase};
+use super::launch::Target;
+use crate::net;
+
+/// Ranks that stop within this time of each other are announced together.
+const GATHER: Duration = Duration::from_millis(100);
+
+pub async fn offer(session: Arc<Session>, mut link: Link<(), Offer>) {
+    let offer = {
+        let job = session.job.borrow();
+        Offer { started: job.phase != Phase::Offered, attended: !job.clients.is_empty(), ..session.offer.clone() }
+    };
+    if link.send(offer).await.is_ok() {
+        serve(&session, frame::relink(link)).await;
+    }
+}
+
+pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession>) {
+    let first = tokio::select! {
+        first = frame::receive(&mut link) => first,
+        () = session.until(Job::is_over) => return drop(link.close().await),
+    };
+    let _busy = session.clients.token();
+    let rejoined = session.job.borrow().phase != Phase::Offered;
+    match first {
+        Ok(ToSession::Accept(_)) if rejoined => {}
+        Ok(ToSession::Accept(acceptance)) => {
+            session.change(|job| job.phase = Phase::Starting);
+            tokio::spawn(session.clone().begin(acceptance));
+        }
+        Ok(ToSession::Decline) if !rejoined => {
+            session.fail("the offer was declined on the desktop; nothing was run".into()).await;
+            return drop(link.close().await);
+        }
+        _ => return drop(link.close().await),
+    }
+    let id = session.change(|job| {
+        job.last_client += 1;
+        job.clients.insert(job.last_client, Default::default());
+        job.last_client
+    });
+    let net::Queued { incoming, outgoing, flushed } = net::queued(link);
+    let seen = session.output.seen();
+    Client { session: session.clone(), id, outgoing, sent: seen, seen, requests: HashMap::new() }
+        .serve(incoming, rejoined)
+        .await;
+    session.change(|job| job.clients.remove(&id));
+    let _ = tokio::time::timeout(Duration::from_secs(2), flushed).await;
+}
+
+struct Client {
+    session: Arc<Session>,
+    id: ClientId,
+    outgoing: UnboundedSender<FromSession>,
+    /// Numbers of output.
+    sent: u64,
+    seen: u64,
+    /// Those in progress, each with whether its reply will report on the ranks.
+    requests: HashMap<RequestId, (CancellationToken, bool)>,
+}
+
+impl Client {
+    async fn serve(
+        mut self,
+        mut incoming: impl futures_util::Stream<Item = std::io::Result<ToSession>> + Unpin,
+        rejoined: bool,
+    ) {
+        let session = self.session.clone();
+        let (results, mut finished) = unbounded_channel();
+        let mut changes = session.job.subscribe();
+        changes.mark_changed();
+        let (mut welcomed, mut progress, mut notices, mut announce_at) = (false, None, 0, None);
+        loop {
+            tokio::select! {
+                message = incoming.next() => match message {
+                    Some(Ok(ToSession::Request(request))) => self.start(request, results.clone()),
+                    Some(Ok(ToSession::Cancel(id))) => self.requests.get(&id).into_iter().for_each(|(cancel, _)| cancel.cancel()),
+                    Some(Ok(ToSession::Seen(number))) => {
+                        self.seen = number;
+                        session.output.mark_seen(number);
+                    }
+                    _ => return,
+                },
+                Some(message) = finished.recv() => {
+                    if let FromSession::Reply(id, _) = &message {
+                        self.requests.remove(id);
+                    }
+                    self.send(message);
+                }
+                () = session.output.grown_past(self.sent), if self.has_room() => self.send_output(false),
+                () = tokio::time::sleep_until(announce_at.unwrap_or_else(Instant::now)), if announce_at.is_some() => {
+                    announce_at = None;
+                    if self.has_news() {
+                        let untold = session.job.borrow().untold(self.id, |_| true);
+                        let (context, results) = (self.context(0, results.clone()), results.clone());
+                        let states = context.take_states(&untold);
+                        tokio::spawn(async move { results.send(FromSession::Changed(context.with_watches(states).await)) });
+                    }
+                }
+                _ = changes.changed() => {}
+            }
+
+            let (phase, failure) = (session.job.borrow().phase, session.job.borrow().failure.clone());
+            for notice in session.job.borrow().notices.iter().skip(notices) {
+                notices += 1;
+                let _ = self.outgoing.send(FromSession::Notice(notice.clone()));
+            }
+            match phase {
+                Phase::Starting => {
+                    let now = Some(self.progress());
+                    if let Some((ready, size)) = now.filter(|_| std::mem::replace(&mut progress, now) != now) {
+                        self.send(FromSession::Starting { ready, size });
+                    }
+                }
+                Phase::Ready if !std::mem::replace(&mut welcomed, true) => {
+                    let (context, all) = (self.context(0, results.clone()), session.job.borrow().run.arrived.clone());
+                    let report = context.with_watches(context.take_states(&all)).await;
+                    self.send(FromSession::Ready { attached: !session.plan.is_launch(), rejoined, report });
+                }
+                Phase::Ready if self.has_news() => drop(announce_at.get_or_insert_with(|| Instant::now() + GATHER)),
+                Phase::Over if self.requests.is_empty() || failure.is_some() => {
+                    self.send_output(true);
+                    return self.send(FromSession::Failed(failure.unwrap_or_else(|| "the session has ended".into())));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn progress(&self) -> (u32, Option<u32>) {
+        let job = self.session.job.borrow();
+        let stated = match &self.session.plan.target {
+            Target::Launch { line, .. } => line.count,
+            Target::Attach(..) => None,
+        };
+        (job.run.states.ranks().len(), job.run.size.or(stated))
+    }
+
+    fn has_news(&self) -> bool {
+        self.requests.values().all(|(_, reports)| !reports)
+            && self.session.job.borrow().clients.get(&self.id).is_some_and(|untold| !untold.is_empty())
+    }
+
+    fn context(&self, request: RequestId, results: UnboundedSender<FromSession>) -> Context {
+        Context {
+            session: self.session.clone(),
+            client: self.id,
+            request,
+            results,
+            settle: Duration::from_secs(2),
+            cancel: CancellationToken::new(),
+        }
+    }
+
+    fn start(&mut self, Request { id, ranks, command, settle }: Request, results: UnboundedSender<FromSession>) {
+        let context = Context { settle, ..self.context(id, results) };
+        let reports = matches!(
+            command,
+            Command::Resume { .. }
+                | Command::Pause
+                | Command::Wait
+                | Command::Restart
+                | Command::Detach
+                | Command::Kill
+                | Command::Quit
+        );
+        self.requests.insert(id, (context.cancel.clone(), reports));
+        tokio::spawn(async move {
+            let reply =
+                context.execute(ranks, command).await.unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
+            context.results.send(FromSession::Reply(id, reply))
+        });
+    }
+
+    /// A message overtakes output that is held back, unless it tells of a rank's end.
+    fn send(&mut self, message: FromSession) {
+        let tells_end = |report: &Report| !report.states.ranks_where(|state| !state.is_alive()).is_empty();
+        self.send_output(matches!(&message, FromSession::Changed(report) | FromSession::Reply(_, Reply::Report(report)) if tells_end(report)));
+        let _ = self.outgoing.send(message);
+    }
+
+    fn has_room(&self) -> bool {
+        self.sent.saturating_sub(self.seen) < OUTPUT_WINDOW
+    }
+
+    fn send_output(&mut self, all: bool) {
+        while let Some((number, output)) = self.session.output.after(self.sent).filter(|_| all || self.has_room()) {
+            let dropped = number - output.text.len() as u64 - self.sent;
+            if dropped > 0 {
+                let _ = self.outgoing.send(FromSession::Dropped(dropped));
+            }
+            self.sent = number;
+            let _ = self.outgoing.send(FromSession::Output(number, output));
+        }
+    }
+}

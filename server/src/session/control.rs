@@ -1,0 +1,223 @@
+//! Starting and ending a run.
+
+use std::collections::VecDeque;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use dbg_protocol::agent::{NodeSetup, ToAgent};
+use dbg_protocol::session::{Acceptance, Origin, Output};
+use dbg_protocol::state::State;
+use dbg_protocol::{Groups, RankSet};
+use futures_util::future::join_all;
+use rustix::process::Signal;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
+use tokio::process::Child;
+
+use super::Session;
+use super::job::{Job, Phase};
+use super::launch::Target;
+use crate::environment;
+use crate::sys::process::Handle;
+
+/// Where nothing tells the size of a job, it is complete when no rank has come for this long.
+const QUIET: Duration = Duration::from_secs(2);
+/// How long a launcher gets to tidy up after each request to end.
+const GRACE: Duration = Duration::from_secs(5);
+/// How much longer than the launcher its streams and its agents' news may take.
+const STRAGGLERS: Duration = Duration::from_secs(1);
+const LAST_WORDS: usize = 40;
+
+type Tail = Arc<Mutex<VecDeque<String>>>;
+
+impl Session {
+    pub async fn begin(self: Arc<Self>, acceptance: Acceptance) {
+        let options = self.options.clone().or(acceptance.defaults);
+        let mut node_setup = NodeSetup {
+            debugger: options.debugger.clone(),
+            debugger_args: options.debugger_args.clone(),
+            ..NodeSetup::default()
+        };
+        if let Target::Attach(target, _) = &self.plan.target {
+            node_setup.attach = Some(target.clone());
+        }
+        match environment::after_setup(&acceptance.setup).await {
+            Ok(variables) => {
+                node_setup.debugger_variables = variables
+                    .into_iter()
+                    .filter(|(name, value)| std::env::var_os(name).as_ref() != Some(value))
+                    .collect()
+            }
+            Err(error) => self.change(|job| {
+                job.notices.push(format!("The debugger starts without the profile's set-up lines: {error:#}"))
+            }),
+        }
+        self.change(|job| (job.options, job.node_setup) = (options, node_setup));
+        match self.start_run().await {
+            Ok(()) => self.change(|job| job.phase = Phase::Ready),
+            Err(_) if self.job.borrow().run.cut_short => {}
+            Err(error) => self.fail(format!("{error:#}")).await,
+        }
+    }
+
+    /// Returns when every rank is ready.
+    pub async fn start_run(self: &Arc<Self>) -> Result<()> {
+        let commands = {
+            let job = self.job.borrow();
+            anyhow::ensure!(!job.run.cut_short, "the job is being ended");
+            self.plan.commands(&job.options, job.run.number)?
+        };
+        let spawn = |command: std::process::Command| {
+            let name = command.get_program().to_owned();
+            tokio::process::Command::from(command).spawn().with_context(|| format!("cannot start {}", name.display()))
+        };
+        let children = commands.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
+        self.change(|job| {
+            job.run.launchers = children.iter().filter_map(|child| Handle::of(child.id()? as i32)).collect()
+        });
+        tokio::spawn(self.clone().supervise(children));
+
+        let is_complete = |job: &Job| match &self.plan.target {
+            Target::Launch { line, .. } => job.run.size.or(line.count).map(|size| job.run.arrived.len() >= size),
+            Target::Attach(_, nodes) => {
+                Some(job.run.nodes.iter().filter(|node| node.searched).count() == nodes.count())
+            }
+        };
+        let has_failed = |job: &Job| job.failure.is_some() || job.run.status.is_some();
+        let all_ready = |job: &Job| job.run.states.ranks() == job.run.arrived;
+        loop {
+            let guessed =
+                |job: &Job| !job.run.arrived.is_empty() && job.run.arrived == RankSet::all(job.run.arrived.len());
+            self.until(|job| has_failed(job) || (all_ready(job) && is_complete(job).unwrap_or_else(|| guessed(job))))
+                .await;
+            let (known, seen) = (is_complete(&self.job.borrow()).is_some(), self.job.borrow().run.arrived.len());
+            if known || has_failed(&self.job.borrow()) || !self.within(QUIET, |job| job.run.arrived.len() > seen).await
+            {
+                break;
+            }
+        }
+
+        let job = self.job.borrow();
+        let ready = job.run.states.ranks();
+        match (&job.failure, job.run.status) {
+            (Some(cause), _) => Err(anyhow!("{cause}")),
+            (_, Some(status)) if ready.is_empty() => {
+                bail!("`{}` ended with status {status} before any rank was ready", self.offer.command)
+            }
+            (_, Some(status)) if !all_ready(&job) || is_complete(&job) == Some(false) => {
+                bail!("`{}` ended with status {status} when only {} had started", self.offer.command, ready.named())
+            }
+            _ if ready.is_empty() => {
+                bail!("the job has no ranks at the moment; it may be before or after its parallel part")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn supervise(self: Arc<Self>, children: Vec<Child>) {
+        let tail = Tail::default();
+        let watch = async |mut child: Child| {
+            let mut readers = tokio::task::JoinSet::new();
+            child.stdout.take().map(|stream| readers.spawn(self.clone().listen(stream, tail.clone())));
+            child.stderr.take().map(|stream| readers.spawn(self.clone().listen(stream, tail.clone())));
+            let status = child
+                .wait()
+                .await
+                .map_or(1, |status| status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1));
+            let _ = tokio::time::timeout(STRAGGLERS, readers.join_all()).await;
+            if status != 0 && !self.plan.is_launch() {
+                // The agents of the other nodes would wait for ever.
+                self.change(|job| {
+                    if job.phase == Phase::Starting {
+                        job.failure
+                            .get_or_insert(format!("dbg's agent could not be started on every node (status {status})"));
+                    }
+                });
+            }
+            status
+        };
+        let status = join_all(children.into_iter().map(watch)).await.into_iter().max().unwrap_or(0);
+        self.within(STRAGGLERS, |job| job.run.alive().is_empty()).await;
+        if status != 0 && !self.job.borrow().run.cut_short {
+            let lines = std::mem::take(&mut *tail.lock().expect("nothing panics under this lock"));
+            self.output.push_unless_repeated(lines);
+        }
+        self.change(|job| {
+            let gone = job.run.alive();
+            job.update(Groups::of(gone.clone(), State::Lost("the launcher has ended".into())));
+            job.run.answer_all(&gone);
+        });
+        self.dismiss_agents().await;
+        self.change(|job| job.run.status = Some(status));
+    }
+
+    /// Once ranks run, a launcher's streams also carry their output, of which the client gets
+    /// a labelled copy. So from then on, lines are only kept in case the launcher fails.
+    async fn listen(self: Arc<Self>, stream: impl AsyncRead + Unpin, tail: Tail) {
+        let (mut stream, mut stderr, mut line) = (BufReader::new(stream), tokio::io::stderr(), Vec::new());
+        while let Ok(bytes @ [_, ..]) = stream.fill_buf().await {
+            if self.plan.shares_streams {
+                let _ = stderr.write_all(bytes).await;
+                let _ = stderr.flush().await;
+            }
+            let mut lines = Vec::new();
+            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+                line.extend(piece.iter().take(4096usize.saturating_sub(line.len())));
+                if piece.ends_with(b"\n") {
+                    lines.push(String::from_utf8_lossy(&std::mem::take(&mut line)).into_owned());
+                }
+            }
+            let length = bytes.len();
+            stream.consume(length);
+            if self.job.borrow().run.arrived.is_empty() {
+                lines.into_iter().for_each(|text| self.output.push(Output { origin: Origin::Launcher, text }));
+            } else {
+                let mut tail = tail.lock().expect("nothing panics under this lock");
+                tail.extend(lines);
+                let excess = tail.len().saturating_sub(LAST_WORDS);
+                tail.drain(..excess);
+            }
+        }
+    }
+
+    async fn dismiss_agents(&self) {
+        for agent in self.job.borrow().run.nodes.iter().filter_map(|node| node.agent.as_ref()) {
+            let _ = agent.send(ToAgent::End { kill: self.plan.is_launch() });
+        }
+        // A scheduler kills the agents with the job, and then their links just fall silent.
+        let patience = if self.plan.is_launch() { STRAGGLERS } else { GRACE * 5 };
+        self.within(patience, |job| job.run.nodes.iter().all(|node| node.agent.is_none())).await;
+    }
+
+    /// Ends a launched job, lets an attached one go, and returns when the launcher is gone.
+    pub async fn end_run(&self) {
+        let has_ended = |job: &Job| job.run.status.is_some() || job.run.launchers.is_empty();
+        let ending_by_itself =
+            |job: &Job| job.phase == Phase::Ready && job.run.alive().is_empty() && !job.run.is_detached();
+        if ending_by_itself(&self.job.borrow()) {
+            // It may be writing the last of the output.
+            self.within(GRACE * 6, has_ended).await;
+        }
+        self.change(|job| {
+            job.run.cut_short |= job.run.status.is_none();
+            let end = if self.plan.is_launch() { State::Killed("SIGKILL".into()) } else { State::Detached };
+            let ranks = job.run.alive();
+            job.update(Groups::of(ranks.clone(), end));
+            job.run.answer_all(&ranks);
+        });
+        let signal_launchers =
+            |signal| self.job.borrow().run.launchers.iter().for_each(|launcher| launcher.signal(signal));
+        // Told first, a launcher takes the end of its ranks quietly.
+        if self.plan.is_launch() {
+            signal_launchers(Signal::TERM);
+        }
+        self.dismiss_agents().await;
+        for signal in [Signal::TERM, Signal::KILL] {
+            if !self.within(GRACE, has_ended).await {
+                signal_launchers(signal);
+            }
+        }
+        self.within(GRACE, has_ended).await;
+    }
+}

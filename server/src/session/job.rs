@@ -1,0 +1,75 @@
+//! The session's state that lasts across restarts.
+
+use std::collections::{BTreeMap, HashMap};
+
+use dbg_protocol::action::{BreakpointId, Query, SignalRule};
+use dbg_protocol::agent::NodeSetup;
+use dbg_protocol::job::Options;
+use dbg_protocol::session::{BreakpointRow, WatchId};
+use dbg_protocol::state::{Reason, State};
+use dbg_protocol::{Groups, RankSet};
+
+use super::run::Run;
+
+pub type ClientId = u64;
+
+#[derive(Default)]
+pub struct Job {
+    pub phase: Phase,
+    pub failure: Option<String>,
+    /// As they are once a client has added its profile's defaults.
+    pub options: Options,
+    pub node_setup: NodeSetup,
+    pub run: Run,
+    pub breakpoints: BTreeMap<BreakpointId, BreakpointRow>,
+    pub watches: BTreeMap<WatchId, (RankSet, Query)>,
+    pub signal_rules: Vec<(RankSet, SignalRule)>,
+    /// For each client, the ranks whose last stop or end it has not been told of.
+    pub clients: HashMap<ClientId, RankSet>,
+    pub notices: Vec<String>,
+    pub last_breakpoint: BreakpointId,
+    pub last_watch: WatchId,
+    pub last_client: ClientId,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Offered,
+    Starting,
+    Ready,
+    Over,
+}
+
+impl Job {
+    /// A job that has ended waits for `restart` only while someone is there to type it.
+    pub fn is_over(&self) -> bool {
+        self.phase == Phase::Over
+            || (self.phase == Phase::Ready && self.clients.is_empty() && self.run.status.is_some())
+    }
+
+    pub fn update(&mut self, states: Groups<State>) {
+        for (ranks, state) in states.iter() {
+            let spent = match state.reason() {
+                Some(Reason::Breakpoint(id)) => self.breakpoints.get_mut(id).filter(|row| row.breakpoint.temporary),
+                Some(Reason::WatchpointOutOfScope(id)) => self.breakpoints.get_mut(id),
+                _ => None,
+            };
+            spent.into_iter().for_each(|row| row.ranks -= ranks);
+        }
+        self.breakpoints.retain(|_, row| !row.ranks.is_empty());
+
+        let changed = states.ranks();
+        self.run.update(states);
+        let running = self.run.states.ranks_where(State::is_running);
+        for untold in self.clients.values_mut() {
+            *untold |= &changed;
+            *untold -= &running;
+        }
+    }
+
+    /// The ranks in such a state that a client has not been told of.
+    pub fn untold(&self, client: ClientId, wanted: impl Fn(&State) -> bool) -> RankSet {
+        self.clients.get(&client).map(|untold| untold & &self.run.states.ranks_where(wanted)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,142 @@
+//! The processes that a run starts: the user's launcher, or the agents of an attach.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow};
+use dbg_protocol::job::{Attach, Options};
+
+use super::attach::Nodes;
+use super::{Launch, Work};
+use crate::environment::{self, Variables};
+use crate::launcher::{self, Line, table};
+use crate::net::door::{Invitation, Reach};
+use crate::ticket::Ticket;
+use crate::{program, role, sys};
+
+pub struct Plan {
+    pub target: Target,
+    ticket: Ticket,
+    /// Whether the job's own streams are this process's, as under `--connect`.
+    pub shares_streams: bool,
+}
+
+pub enum Target {
+    Launch { launch: Launch, line: Line, variables: Variables },
+    Attach(Attach, Nodes),
+}
+
+impl Plan {
+    /// Finds what is wrong with the command before anyone is asked to accept it.
+    pub async fn prepare(work: Work, connect: bool, terminal: bool) -> Result<Self> {
+        let mut ticket = Ticket::default();
+        let target = match work {
+            Work::Attach(target) => Target::Attach(target.clone(), Nodes::of(&target).await?),
+            Work::Launch(launch) => {
+                let variables = environment::after_setup(&launch.setup).await?;
+                let line = Line::parse(&launch.command, launch.program.as_deref(), search_path(&variables))?;
+                ticket.launcher = line.launcher.name.into();
+                ticket.inherited = launcher::rank_variables(variables.keys());
+                ticket.program = launch.program.clone();
+                ticket.terminal = line.launcher.name == table::PLAIN.name && terminal;
+                Target::Launch { launch, line, variables }
+            }
+        };
+        Ok(Self { target, ticket, shares_streams: connect })
+    }
+
+    pub fn address(&mut self, card: &Path, invitation: &Invitation) {
+        self.ticket.card = card.to_string_lossy().into_owned();
+        self.ticket.fingerprint = invitation.fingerprint.clone();
+    }
+
+    pub fn is_launch(&self) -> bool {
+        matches!(self.target, Target::Launch { .. })
+    }
+
+    /// Whether the process that is started is itself the only rank.
+    pub fn is_plain(&self) -> bool {
+        matches!(&self.target, Target::Launch { line, .. } if line.launcher.name == table::PLAIN.name)
+    }
+
+    pub fn reach(&self, connect: bool) -> Reach {
+        let here = self.is_plain() || matches!(self.target, Target::Attach(_, Nodes::Here));
+        if here && !connect { Reach::ThisHost } else { Reach::Cluster }
+    }
+
+    pub fn description(&self) -> String {
+        match &self.target {
+            Target::Launch { launch, .. } => {
+                shell_words::join(launch.command.iter().map(|word| word.to_string_lossy()))
+            }
+            Target::Attach(Attach::Pid(pid), _) => format!("attach --pid {pid}"),
+            Target::Attach(Attach::Name(name), _) => format!("attach --name {name}"),
+            Target::Attach(Attach::Job(id), _) => format!("attach --job {id}"),
+        }
+    }
+
+    pub fn commands(&self, options: &Options, run: u32) -> Result<Vec<Command>> {
+        let own = std::env::current_exe()?.into_os_string();
+        let ticket = Ticket { run, aslr: options.aslr, threads: options.threads.map(u32::from), ..self.ticket.clone() };
+        let mut commands = match &self.target {
+            Target::Launch { launch, line, variables } => {
+                vec![self.launcher(launch, line, variables, options, own, ticket)?]
+            }
+            Target::Attach(_, nodes) => nodes.commands(&[own, role::AGENT.into(), ticket.encode()]),
+        };
+        if !(self.shares_streams && self.is_launch()) {
+            commands.iter_mut().for_each(sys::process::as_dependant);
+        }
+        Ok(commands)
+    }
+
+    fn launcher(
+        &self,
+        launch: &Launch,
+        line: &Line,
+        variables: &Variables,
+        options: &Options,
+        own: OsString,
+        mut ticket: Ticket,
+    ) -> Result<Command> {
+        let mut variables = variables.clone();
+        // PALS would copy the wrapper to the nodes, in place of the program.
+        if [table::PALS.name, table::MPIEXEC.name].contains(&line.launcher.name)
+            && !variables.contains_key(OsStr::new("PALS_TRANSFER"))
+        {
+            variables.insert("PALS_TRANSFER".into(), "false".into());
+            ticket.private.push("PALS_TRANSFER".into());
+        }
+        let mut wrapper = vec![own, role::RANK.into(), ticket.encode()];
+        let users =
+            options.wrapper.as_deref().or_else(|| variables.get(OsStr::new("FORGE_DEBUGGER_WRAPPER"))?.to_str());
+        if let Some(users) = users.filter(|users| !users.is_empty()) {
+            let words = if Path::new(users).exists() { vec![users.to_owned()] } else { shell_words::split(users)? };
+            wrapper.extend(words.into_iter().map(OsString::from));
+        }
+
+        let words = line.with_wrapper(&wrapper);
+        let path =
+            program::find(&words[0], search_path(&variables)).ok_or_else(|| anyhow!(program::not_found(&words[0])))?;
+        let mut command = Command::new(path);
+        command.args(&words[1..]).env_clear().envs(variables);
+        if let Some(path) = &launch.stdin {
+            command.stdin(File::open(path).with_context(|| format!("cannot open {} for --stdin", path.display()))?);
+        } else if !self.shares_streams {
+            command.stdin(Stdio::null());
+        }
+        if !self.shares_streams {
+            command.stdout(Stdio::piped());
+        }
+        if !(self.shares_streams && self.is_plain()) {
+            command.stderr(Stdio::piped());
+        }
+        Ok(command)
+    }
+}
+
+fn search_path(variables: &Variables) -> Option<&OsStr> {
+    variables.get(OsStr::new("PATH")).map(OsString::as_os_str)
+}

@@ -1,0 +1,203 @@
+//! The session: the process in the job that owns all that must outlive a lost link.
+//!
+//! Its state is one `Job` value. Tasks for clients, agents and the launcher change it,
+//! and wait for each other's changes.
+
+mod attach;
+mod breakpoints;
+mod client;
+mod commands;
+mod control;
+mod job;
+mod launch;
+mod nodes;
+mod output;
+mod run;
+mod sources;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use dbg_protocol::agent::Caller;
+use dbg_protocol::frame::{self, Pipe};
+use dbg_protocol::job::{Attach, Offer, Options};
+use dbg_protocol::session::{FromSession, ToSession};
+use futures_util::{FutureExt, SinkExt};
+use job::{Job, Phase};
+use launch::Plan;
+use output::OutputLog;
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+
+use crate::net::card::{self, Folder, Kind};
+use crate::net::door::Door;
+use crate::{environment, sys};
+
+pub enum Work {
+    Launch(Launch),
+    Attach(Attach),
+}
+
+pub struct Launch {
+    pub command: Vec<OsString>,
+    pub program: Option<String>,
+    pub setup: Vec<String>,
+    pub stdin: Option<PathBuf>,
+}
+
+pub enum Front {
+    /// One client, in this process. `terminal` tells whether it shows output on one.
+    Local { client: Pipe, terminal: bool },
+    /// Offered to the user's desktops.
+    Connect,
+    /// One client on a desktop, for which a relay started this session.
+    Remote { client: Pipe },
+}
+
+struct Session {
+    plan: Plan,
+    options: Options,
+    offer: Offer,
+    local: bool,
+    job: watch::Sender<Job>,
+    output: OutputLog,
+    sources: sources::Sources,
+    clients: TaskTracker,
+}
+
+/// Returns the status to exit with: the launcher's, if the program ran to its end.
+pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32> {
+    let (local, connect) = (matches!(front, Front::Local { .. }), matches!(front, Front::Connect));
+    // In the client's process, signals are the console's.
+    let mut termination = if local { std::future::pending().boxed() } else { sys::process::termination()?.boxed() };
+    let prepare = async {
+        let mut plan = Plan::prepare(work, connect, matches!(front, Front::Local { terminal: true, .. })).await?;
+        let (door, folder) = (Door::open(plan.reach(connect)).await?, Folder::locate(None)?);
+        let card = folder.post(if connect { Kind::Job } else { Kind::Local }, &door.invitation)?;
+        plan.address(&card, &door.invitation);
+        anyhow::Ok((plan, door, folder, card))
+    };
+    let (plan, mut door, folder, card) = match (prepare.await, &mut front) {
+        (Ok(prepared), _) => prepared,
+        (Err(error), Front::Connect) => return Err(error),
+        (Err(error), Front::Local { client, .. } | Front::Remote { client }) => {
+            let mut link = frame::link::<ToSession, _>(std::mem::replace(client, Box::new(tokio::io::empty())));
+            frame::receive(&mut link).await?;
+            link.send(FromSession::Failed(format!("{error:#}"))).await?;
+            return Err(error);
+        }
+    };
+    let offer = Offer {
+        id: card::name(&door.invitation).to_owned(),
+        user: environment::user_name(),
+        host: environment::host_name(),
+        command: plan.description(),
+        allocation: environment::allocation(),
+        started: false,
+        attended: false,
+    };
+    let (job, output) = (watch::Sender::new(Job::default()), OutputLog::new(local));
+    let session = Arc::new(Session {
+        plan,
+        options,
+        offer,
+        local,
+        job,
+        output,
+        sources: Default::default(),
+        clients: TaskTracker::new(),
+    });
+    match front {
+        Front::Local { client, .. } | Front::Remote { client } => {
+            let session = session.clone();
+            session.clients.clone().spawn(async move {
+                client::serve(&session, frame::link(client)).await;
+                // Nobody else can join, so nobody would ever end the job.
+                session.quit().await;
+            });
+        }
+        Front::Connect => eprintln!(
+            "dbg: waiting for a desktop; run `dbg listen PROFILE` there. They meet in {}.",
+            folder.base().display()
+        ),
+    }
+
+    let (mut poll, mut called, mut signal) = (tokio::time::interval(card::POLL_INTERVAL), HashSet::new(), None);
+    loop {
+        tokio::select! {
+            pipe = door.accept() => drop(tokio::spawn(answer(session.clone(), pipe))),
+            _ = poll.tick(), if connect && session.job.borrow().clients.is_empty() => {
+                for card in folder.list(Kind::Relay).into_iter().filter(|card| called.insert(card.clone())) {
+                    tokio::spawn(call_relay(session.clone(), card));
+                }
+            }
+            number = &mut termination, if signal.is_none() => {
+                signal = Some(number);
+                let (session, cause) = (session.clone(), format!("the job was ended by {}", sys::process::signal_name(number)));
+                tokio::spawn(async move { session.fail(cause).await });
+            }
+            () = session.until(Job::is_over) => break,
+        }
+    }
+    drop(card);
+    session.clients.close();
+    let _ = tokio::time::timeout(Duration::from_secs(5), session.clients.wait()).await;
+    let job = session.job.borrow();
+    match (&job.failure, signal) {
+        (_, Some(number)) => Ok(128 + number),
+        (Some(cause), _) => bail!("{cause}"),
+        _ => Ok(job.run.natural_status().unwrap_or(0)),
+    }
+}
+
+async fn answer(session: Arc<Session>, pipe: Pipe) {
+    let mut link = frame::link::<Caller, ()>(pipe);
+    match frame::receive(&mut link).await {
+        Ok(Caller::Agent { run, host }) => nodes::serve(&session, frame::relink(link), run, host).await,
+        Ok(Caller::Relay) => client::offer(session, frame::relink(link)).await,
+        Err(_) => {}
+    }
+}
+
+/// A relay dials every job too, so a failure here matters only if that fails as well; the relay reports it.
+async fn call_relay(session: Arc<Session>, card: PathBuf) {
+    if let Ok(pipe) = async { card::read(&card)?.dial().await }.await {
+        client::offer(session, frame::link(pipe)).await;
+    }
+}
+
+impl Session {
+    fn change<T>(&self, change: impl FnOnce(&mut Job) -> T) -> T {
+        let mut result = None;
+        self.job.send_modify(|job| result = Some(change(job)));
+        result.expect("the closure has run")
+    }
+
+    async fn until(&self, condition: impl FnMut(&Job) -> bool) {
+        let _ = self.job.subscribe().wait_for(condition).await;
+    }
+
+    /// Tells whether the condition came true in time.
+    async fn within(&self, patience: Duration, condition: impl FnMut(&Job) -> bool) -> bool {
+        tokio::time::timeout(patience, self.until(condition)).await.is_ok()
+    }
+
+    async fn fail(&self, cause: String) {
+        self.change(|job| job.failure = job.failure.take().or(Some(cause)));
+        self.end_run().await;
+        self.change(|job| job.phase = Phase::Over);
+    }
+
+    /// Ranks that the user has let go run to their end.
+    async fn quit(&self) {
+        if self.plan.is_launch() && self.job.borrow().run.is_detached() {
+            return self.until(|job| job.run.status.is_some()).await;
+        }
+        self.end_run().await;
+        self.change(|job| job.phase = Phase::Over);
+    }
+}

@@ -1,0 +1,98 @@
+//! The session's side of the link to each agent.
+
+use std::sync::Arc;
+
+use dbg_protocol::agent::{FromAgent, OUTPUT_WINDOW, ToAgent};
+use dbg_protocol::frame::Link;
+use dbg_protocol::state::State;
+use dbg_protocol::{Groups, RankSet};
+use futures_util::StreamExt;
+
+use super::Session;
+use super::job::{Job, Phase};
+use super::run::Node;
+use crate::net;
+
+pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: u32, host: String) {
+    let net::Queued { mut incoming, outgoing, .. } = net::queued(link);
+    let joined = session.change(|job| {
+        (job.run.number == run && job.phase == Phase::Starting && !job.run.cut_short).then(|| {
+            let _ = outgoing.send(ToAgent::Setup(job.node_setup.clone()));
+            job.run.nodes.push(Node {
+                host,
+                ranks: RankSet::default(),
+                searched: false,
+                agent: Some(outgoing.clone()),
+            });
+            job.run.nodes.len() - 1
+        })
+    });
+    let Some(node) = joined else { return };
+    let mut unacknowledged = 0;
+    loop {
+        let message = tokio::select! {
+            message = incoming.next() => message,
+            () = session.output.room(), if unacknowledged >= OUTPUT_WINDOW / 4 => {
+                let _ = outgoing.send(ToAgent::Credit(std::mem::take(&mut unacknowledged)));
+                continue;
+            }
+        };
+        if session.job.borrow().run.number != run {
+            return;
+        }
+        let outcome = match message {
+            Some(Ok(FromAgent::Output(output))) => {
+                unacknowledged += output.text.len() as u64;
+                session.output.push(output);
+                Ok(())
+            }
+            Some(Ok(FromAgent::States(states))) => {
+                let states = states.map(|state| session.sources.illustrate(state));
+                session.change(|job| job.update(states));
+                Ok(())
+            }
+            Some(Ok(FromAgent::Answers(id, answers))) => {
+                session.job.borrow().run.answered(id, answers);
+                Ok(())
+            }
+            Some(Ok(FromAgent::Arrived { rank, size })) => session.change(|job| {
+                job.run.size = job.run.size.or(size);
+                arrive(job, node, &RankSet::one(rank))
+            }),
+            Some(Ok(FromAgent::Found(ranks))) => session.change(|job| {
+                job.run.nodes[node].searched = true;
+                arrive(job, node, &ranks)
+            }),
+            Some(Ok(FromAgent::Failed(cause))) => Err(cause),
+            _ => return session.change(|job| lose(job, node)),
+        };
+        if let Err(cause) = outcome {
+            // The task that starts the run sees this, and ends it.
+            session.change(|job| job.failure = job.failure.take().or(Some(cause).filter(|_| !job.run.cut_short)));
+        }
+    }
+}
+
+fn arrive(job: &mut Job, node: usize, ranks: &RankSet) -> Result<(), String> {
+    let twice = &job.run.arrived & ranks;
+    if !twice.is_empty() {
+        return Err(format!(
+            "more than one process is {}: the launcher numbers its ranks in a way that dbg does not know, or several runs share the job; docs/launchers.md has the remedies",
+            twice.named()
+        ));
+    }
+    job.run.arrived |= ranks;
+    job.run.nodes[node].ranks |= ranks;
+    Ok(())
+}
+
+fn lose(job: &mut Job, node: usize) {
+    let Node { host, ranks, agent, .. } = &mut job.run.nodes[node];
+    *agent = None;
+    let (ranks, cause) = (ranks.clone(), format!("dbg's agent on {host} has ended"));
+    if job.phase == Phase::Starting && !job.run.cut_short {
+        job.failure.get_or_insert(format!("{cause} while the job was starting"));
+    }
+    job.update(Groups::of(&ranks & &job.run.alive(), State::Lost(cause)));
+    job.run.answer_all(&ranks);
+}

@@ -1,0 +1,119 @@
+//! One run of the job: its ranks, their states and their agents. A restart makes a new one.
+
+use std::collections::HashMap;
+
+use dbg_protocol::action::{Action, Motion};
+use dbg_protocol::agent::ToAgent;
+use dbg_protocol::answer::Answer;
+use dbg_protocol::session::RequestId;
+use dbg_protocol::state::{Reason, State};
+use dbg_protocol::{Groups, RankSet};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::sys::process::Handle;
+
+#[derive(Default)]
+pub struct Run {
+    pub number: u32,
+    pub size: Option<u32>,
+    pub arrived: RankSet,
+    /// A rank is missing here until it is ready.
+    pub states: Groups<State>,
+    pub nodes: Vec<Node>,
+    pub launchers: Vec<Handle>,
+    pub status: Option<i32>,
+    /// dbg is ending it, so the status says nothing about the program.
+    pub cut_short: bool,
+    /// Ranks that the user has resumed from a fault, and whose exit is no news.
+    pub doomed: RankSet,
+    /// The statuses of ranks that have been let exit. The agent may not live to confirm them.
+    leaving: Groups<i32>,
+    waiting: HashMap<RequestId, UnboundedSender<Groups<Answer>>>,
+    last_request: RequestId,
+}
+
+pub struct Node {
+    pub host: String,
+    pub ranks: RankSet,
+    /// Whether an attaching agent has listed its ranks.
+    pub searched: bool,
+    /// `None` once the agent is gone.
+    pub agent: Option<UnboundedSender<ToAgent>>,
+}
+
+impl Run {
+    pub fn next(&self) -> Self {
+        Self { number: self.number + 1, ..Self::default() }
+    }
+
+    pub fn alive(&self) -> RankSet {
+        self.states.ranks_where(State::is_alive)
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.alive().is_empty() && !self.states.ranks_where(|state| *state == State::Detached).is_empty()
+    }
+
+    pub fn natural_status(&self) -> Option<i32> {
+        self.status.filter(|_| !self.cut_short)
+    }
+
+    /// The receiver gets an answer of each rank, in one or more parts.
+    pub fn send(&mut self, ranks: &RankSet, action: &Action) -> UnboundedReceiver<Groups<Answer>> {
+        let (answers, receiver) = unbounded_channel();
+        let alive = ranks & &self.alive();
+        let _ = answers.send(self.states.only(&(ranks - &alive)).map(unavailable));
+        self.last_request += 1;
+        self.waiting.retain(|_, answers| !answers.is_closed());
+        self.waiting.insert(self.last_request, answers);
+        for node in &self.nodes {
+            let share = &node.ranks & &alive;
+            if let Some(agent) = node.agent.as_ref().filter(|_| !share.is_empty()) {
+                let _ = agent.send(ToAgent::Act(self.last_request, share, action.clone()));
+            }
+        }
+        receiver
+    }
+
+    pub fn answered(&self, id: RequestId, answers: Groups<Answer>) {
+        if let Some(waiting) = self.waiting.get(&id) {
+            let _ = waiting.send(answers);
+        }
+    }
+
+    /// For ranks whose agent will answer no more.
+    pub fn answer_all(&self, ranks: &RankSet) {
+        self.waiting.keys().for_each(|&id| self.answered(id, self.states.only(ranks).map(unavailable)));
+    }
+
+    pub fn update(&mut self, mut states: Groups<State>) {
+        // Once one rank is gone, the launcher may kill another on its way out.
+        let overtaken = states.ranks_where(|state| matches!(state, State::Killed(_) | State::Lost(_)));
+        states.replace(self.leaving.only(&overtaken).map(|&status| State::Exited(Some(status))));
+        self.states.replace(states);
+
+        // Every rank is held at its exit. Only one whose exit would cost the user other ranks stays there.
+        let exit_status = |state: &State| match state.reason() {
+            Some(Reason::Exiting { status, .. }) => Some(*status),
+            _ => None,
+        };
+        let mut released = self.states.ranks_where(|state| exit_status(state).is_some());
+        let others = &(&self.alive() - &released) - &self.leaving.ranks();
+        if !others.is_empty() || self.states.ranks().len() < self.size.unwrap_or(0) {
+            released -= &(&self.states.ranks_where(State::is_fault) - &self.doomed);
+        }
+        if !released.is_empty() {
+            self.leaving.replace(self.states.only(&released).map(|state| exit_status(state).unwrap_or(0)));
+            self.states.replace(Groups::of(released.clone(), State::Running));
+            self.send(&released, &Action::Resume(Motion::Continue));
+        }
+    }
+}
+
+fn unavailable(state: &State) -> Answer {
+    Answer::Unavailable(match state {
+        State::Detached => "detached".into(),
+        State::Lost(cause) => format!("lost: {cause}"),
+        _ => "ended".into(),
+    })
+}

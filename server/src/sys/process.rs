@@ -1,0 +1,110 @@
+//! Starting processes apart from their parent, and signals.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use futures_util::FutureExt;
+use rustix::process::{Pid, Signal};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// The started process forks, and the parent half ends at once: the caller reaps it
+/// and is left with no child that a later program could notice.
+pub fn as_orphan(command: &mut Command) {
+    let fork = || {
+        // SAFETY: between fork and exec, only async-signal-safe calls are made.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(rustix::process::setsid().map(drop)?),
+            _ => unsafe { libc::_exit(0) },
+        }
+    };
+    // SAFETY: as above.
+    unsafe { command.pre_exec(fork) };
+}
+
+/// Puts the process out of the terminal's reach, and has it told when this thread is gone.
+pub fn as_dependant(command: &mut Command) {
+    let separate = || {
+        rustix::process::setsid()?;
+        Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
+    };
+    // SAFETY: both are plain system calls.
+    unsafe { command.pre_exec(separate) };
+}
+
+/// Closes what a parent left open above standard error. To be called before anything is opened.
+pub fn close_inherited() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing in this process owns them; the listing's own is closed already.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
+}
+
+/// Takes effect at the next exec.
+pub fn disable_address_randomisation() {
+    // SAFETY: personality takes and returns plain numbers. Where a container forbids it, addresses stay random.
+    unsafe { libc::personality((libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong) };
+}
+
+/// A process that is gone already is no error.
+pub fn send(pid: i32, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(pid) {
+        let _ = rustix::process::kill_process(pid, signal);
+    }
+}
+
+pub fn signal_name(number: i32) -> String {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT \
+        CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+    let name = usize::try_from(number - 1).ok().and_then(|index| NAMES.split(' ').nth(index));
+    name.map_or_else(|| format!("SIG{number}"), |name| format!("SIG{name}"))
+}
+
+/// The number of the next signal that asks this process to end. One that is ignored, as under `nohup`, stays so.
+pub fn termination() -> io::Result<impl Future<Output = i32> + Unpin> {
+    let ignored = procfs::process::Process::myself().and_then(|me| me.status()).map_or(0, |status| status.sigign);
+    let mut waits = vec![std::future::pending().boxed()];
+    for number in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
+        if ignored & (1 << (number - 1)) == 0 {
+            let mut stream = signal(SignalKind::from_raw(number))?;
+            waits.push(async move { stream.recv().map(|_| number).await }.boxed());
+        }
+    }
+    Ok(futures_util::future::select_all(waits).map(|(number, ..)| number))
+}
+
+/// A process that is not our child. Its start time keeps it from being mistaken for a later one with the same id.
+#[derive(Clone, Copy)]
+pub struct Handle {
+    pub pid: i32,
+    started: u64,
+}
+
+impl Handle {
+    pub fn of(pid: i32) -> Option<Self> {
+        Some(Self { pid, started: stat(pid)?.starttime })
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if self.stat().is_some() {
+            send(self.pid, signal);
+        }
+    }
+
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+
+    /// `None` once the process is gone and reaped.
+    pub fn stat(&self) -> Option<procfs::process::Stat> {
+        stat(self.pid).filter(|stat| stat.starttime == self.started)
+    }
+}
+
+fn stat(pid: i32) -> Option<procfs::process::Stat> {
+    procfs::process::Process::new(pid).ok()?.stat().ok()
+}
