@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use dbg_protocol::RankSet;
-use dbg_protocol::agent::OUTPUT_WINDOW;
 use dbg_protocol::frame::Link;
 use dbg_protocol::session::{Command, FromSession, Reply, Request, RequestId, ToSession};
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -16,6 +15,8 @@ use super::show::{self, Shown};
 pub struct Wire {
     link: Link<FromSession, ToSession>,
     last_request: RequestId,
+    /// Numbers of output.
+    shown: u64,
     acknowledged: u64,
     interrupt: Signal,
     hang_up: Signal,
@@ -36,6 +37,7 @@ impl Wire {
         Ok(Self {
             link,
             last_request: 0,
+            shown: 0,
             acknowledged: 0,
             interrupt,
             hang_up,
@@ -44,8 +46,19 @@ impl Wire {
         })
     }
 
+    /// If the link is lost, the next read says so, after the messages that did arrive.
+    async fn acknowledge(&mut self) {
+        if std::mem::replace(&mut self.acknowledged, self.shown) != self.shown {
+            let _ = self.link.send(ToSession::Seen(self.shown)).await;
+        }
+    }
+
     pub async fn close(&mut self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.link.close()).await;
+        let close = async {
+            self.acknowledge().await;
+            self.link.close().await
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(1), close).await;
     }
 }
 
@@ -56,12 +69,15 @@ impl Console {
 
     /// Can be cancelled without loss.
     pub async fn wake(&mut self) -> Result<Wake> {
-        let Wire { link, interrupt, hang_up, terminate, .. } = &mut self.wire;
         // A burst of output is written in one piece.
-        if let Some(Some(Ok(message))) = (!self.screen.is_full()).then(|| link.next().now_or_never()).flatten() {
+        if let Some(Some(Ok(message))) =
+            (!self.screen.is_full()).then(|| self.wire.link.next().now_or_never()).flatten()
+        {
             return Ok(Wake::Message(message));
         }
         self.screen.flush();
+        self.wire.acknowledge().await;
+        let Wire { link, interrupt, hang_up, terminate, .. } = &mut self.wire;
         let cause = tokio::select! {
             biased;
             () = std::future::ready(()), if self.screen.broken => "standard output was closed",
@@ -109,13 +125,7 @@ impl Console {
         match message {
             FromSession::Output(number, output) => {
                 self.screen.output(output);
-                if self.wire.link.read_buffer().is_empty()
-                    || number.saturating_sub(self.wire.acknowledged) > OUTPUT_WINDOW / 4
-                {
-                    self.wire.acknowledged = number;
-                    // If the link is lost, the next read says so, after the messages that did arrive.
-                    let _ = self.wire.link.send(ToSession::Seen(number)).await;
-                }
+                self.wire.shown = number;
             }
             FromSession::Changed(report) => {
                 let shown = self.absorb(&report);

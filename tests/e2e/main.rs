@@ -1,0 +1,10 @@
+//! End-to-end tests: the real executable, with real gdb, MPI, sshd, Slurm and keyring.
+//! Those marked as ignored need something that `tests/run` sets up.
+
+mod connect;
+mod console;
+mod launch;
+mod login;
+mod profiles;
+mod scenarios;
+mod support;

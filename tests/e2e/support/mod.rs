@@ -1,0 +1,118 @@
+//! What the tests share: a folder to work in, and ways to drive dbg.
+
+pub mod cluster;
+pub mod process;
+pub mod script;
+pub mod terminal;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub const DBG: &str = env!("CARGO_BIN_EXE_dbg");
+/// Reached only when a test fails.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests").join(path).canonicalize().expect(path)
+}
+
+/// The number of the line of a test program whose comment is this marker.
+pub fn line(program: &str, marker: &str) -> usize {
+    let text = std::fs::read_to_string(fixture(&format!("programs/{program}"))).unwrap();
+    let marks = |line: &str| line.trim_end().trim_end_matches(" */").ends_with(&format!(" {marker}"));
+    text.lines().position(marks).unwrap_or_else(|| panic!("{program} has no {marker}")) + 1
+}
+
+/// `FILE:LINE` of a marker.
+pub fn at(program: &str, marker: &str) -> String {
+    format!("{program}:{}", line(program, marker))
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
+
+/// For states that give no event, such as the end of someone else's process. `probe` says what is still amiss.
+#[track_caller]
+pub fn eventually(mut probe: impl FnMut() -> Option<String>) {
+    let deadline = Instant::now() + TIMEOUT / 6;
+    while let Some(amiss) = probe() {
+        assert!(Instant::now() < deadline, "{amiss}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A home folder on this machine, with the test programs' sources in it.
+pub struct Home(tempfile::TempDir);
+
+impl Home {
+    pub fn new() -> Self {
+        let home = Self(tempfile::tempdir().unwrap());
+        copy_fixtures(home.path());
+        home
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// A line for bash, in which `dbg` is the one under test.
+    pub fn shell(&self, line: &str) -> Command {
+        let path = format!("{}:{}", Path::new(DBG).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new("bash");
+        command.args(["-ec", line]).current_dir(self.path()).env_clear();
+        command
+            .env("HOME", self.path())
+            .env("XDG_RUNTIME_DIR", self.path())
+            .env("TMPDIR", self.path())
+            .env("PATH", path);
+        command.envs([
+            ("LANG", "C.UTF-8"),
+            ("TERM", "xterm"),
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ]);
+        command.envs([
+            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+            ("OMPI_MCA_mpi_yield_when_idle", "1"),
+            ("OMPI_MCA_btl", "self,vader"),
+        ]);
+        command
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> String {
+        process::succeeds(self.shell(line))
+    }
+
+    #[track_caller]
+    pub fn fails(&self, line: &str) -> String {
+        process::fails(self.shell(line))
+    }
+
+    pub fn dbg(&self, arguments: &str) -> script::Script {
+        script::Script::start(self.shell(&format!("exec dbg --json {arguments}")))
+    }
+
+    /// Every process of a test works in its home, so none may be left there.
+    #[track_caller]
+    pub fn assert_nothing_left(&self) {
+        let is_here = |entry: &std::fs::DirEntry| {
+            entry.path().join("cwd").read_link().is_ok_and(|folder| folder.starts_with(self.path()))
+        };
+        eventually(|| {
+            let left = std::fs::read_dir("/proc").unwrap().flatten().find(is_here)?;
+            Some(format!("still running: {:?}", std::fs::read_to_string(left.path().join("cmdline"))))
+        });
+        assert_eq!(self.ok("find . -path './.dbg-cards-*/*'"), "");
+    }
+}
+
+pub fn copy_fixtures(to: &Path) {
+    for entry in ["programs", "stand-ins"].iter().flat_map(|folder| std::fs::read_dir(fixture(folder)).unwrap()) {
+        let entry = entry.unwrap();
+        std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+    }
+}

@@ -1,0 +1,29 @@
+// The standard containers, a template and an inlined function.
+#include <map>
+#include <numeric>
+#include <string>
+#include <vector>
+
+template <typename T> T twice(T value)
+{
+    return value + value; // TWICE
+}
+
+static inline __attribute__((always_inline)) int bump(int n)
+{
+    return n + 1; // BUMP
+}
+
+int main(int argc, char **)
+{
+    std::vector<int> few = {1, 2, 3}; // START
+    std::vector<int> many(1000);
+    std::iota(many.begin(), many.end(), 0);
+    std::map<std::string, double> named = {{"pi", 3.25}};
+    std::vector<std::vector<std::string>> nested(2, {"é"});
+    int a = twice(argc); // FILLED
+    double b = twice(1.5);
+    a = bump(a); // BUMPS
+    a = bump(a);
+    return a + b < 0;
+}
