@@ -58,7 +58,8 @@ pub enum Reason {
     Paused,
     Returned(Option<String>),
     Breakpoint(BreakpointId),
-    BadCondition(BreakpointId, String),
+    /// A condition or a log point could not be evaluated.
+    Failed(String),
     Watchpoint {
         id: BreakpointId,
         old: Option<String>,

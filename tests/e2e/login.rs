@@ -33,7 +33,7 @@ fn a_password_is_stored_only_when_asked_for_and_only_in_the_keyring() {
         assert_eq!(stored(), kept);
     }
     assert_has(&cluster.desk_ok("dbg logout c; dbg profile test c"), "by remembered password");
-    assert_eq!(cluster.desk_ok("grep -rlD skip alice-password ~ /tmp /run/user/2001 || true"), "");
+    assert_eq!(cluster.desk_ok("grep -srlD skip alice-password ~ /tmp /run/user/2001 || true"), "");
 
     // A stale one is tried once, and never again.
     cluster.desk_ok("dbg logout c; printf old | secret-tool store --label dbg $(secret-tool search service dbg 2>&1 | sed -n 's/^attribute.\\(.*\\) = /\\1 /p')");

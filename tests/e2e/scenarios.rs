@@ -50,7 +50,7 @@ fn local(name: &str) {
 
 fn connect_back(name: &str) {
     let cluster = Cluster::with_profile("login");
-    cluster.ok("n1", &format!("mkdir {name}; cp *.c *.cpp *.f90 *.py {name}"));
+    cluster.ok("n1", &format!("rm -rf {name}; mkdir {name}; cp *.c *.cpp *.f90 *.py {name}"));
     let shell = |line: &str| cluster.on("n1", &format!("cd {name}; {line}"));
     play(name, shell, |client, job| {
         let job = Process::start(shell(&format!("exec dbg --connect {job}")));

@@ -31,5 +31,6 @@ program fields
   one = particle(rank, 2.5d0)
   call scale(line, 2d0) ! FILLED
   if (command_argument_count() > 0) line(rank + 2) = 0 ! BOUNDS
+  if (allocated(never)) deallocate(never)
   call MPI_Finalize(error)
 end program

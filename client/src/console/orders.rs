@@ -141,9 +141,8 @@ impl Console {
                 if self.listing.is_none() && !(ranks & &self.focus).is_empty() {
                     self.listing.clone_from(&stop.place.frame.source);
                 }
-                if let Reason::BadCondition(id, cause) = &stop.reason {
-                    shown.error =
-                        Some(format!("the condition of breakpoint {id} failed on {}: {cause}", ranks.named()));
+                if let Reason::Failed(cause) = &stop.reason {
+                    shown.error = Some(format!("on {}, {cause}", ranks.named()));
                 }
             }
         }

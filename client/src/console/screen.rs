@@ -37,7 +37,11 @@ impl Screen {
     }
 
     pub fn event(&mut self, name: &str, shown: &Shown) {
-        if self.json { self.object(json!({"event": name}), shown) } else { self.text(shown) }
+        if self.json {
+            return self.object(json!({"event": name}), shown);
+        }
+        self.text(shown);
+        shown.error.iter().for_each(|cause| self.say(&harmless(cause)));
     }
 
     pub fn notice(&mut self, text: String) {

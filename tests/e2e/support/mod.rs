@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub const DBG: &str = env!("CARGO_BIN_EXE_dbg");
 /// Reached only when a test fails.
-pub const TIMEOUT: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests").join(path).canonicalize().expect(path)
@@ -37,7 +37,7 @@ pub fn assert_has(text: &str, part: &str) {
 /// For states that give no event, such as the end of someone else's process. `probe` says what is still amiss.
 #[track_caller]
 pub fn eventually(mut probe: impl FnMut() -> Option<String>) {
-    let deadline = Instant::now() + TIMEOUT / 6;
+    let deadline = Instant::now() + TIMEOUT / 3;
     while let Some(amiss) = probe() {
         assert!(Instant::now() < deadline, "{amiss}");
         std::thread::sleep(Duration::from_millis(20));

@@ -69,7 +69,12 @@ fn place(location: &Location, binding: Option<&Binding>) -> String {
         Location::Here => "this place".into(),
     };
     let Some(Binding { locations, .. }) = binding else { return format!("at {typed}, for the next run") };
-    let listed: Vec<_> = locations.iter().take(LISTED_LOCATIONS).map(places::frame).collect();
+    // The copies of an inlined function all read the same.
+    let mut listed: Vec<_> = locations.iter().map(places::frame).collect();
+    listed.dedup();
+    if listed.len() > LISTED_LOCATIONS {
+        listed.splice(LISTED_LOCATIONS.., ["…".into()]);
+    }
     let found = match locations.len() {
         0 => {
             return format!(
@@ -77,9 +82,7 @@ fn place(location: &Location, binding: Option<&Binding>) -> String {
             );
         }
         1 => format!("in {}", listed[0]),
-        count => {
-            format!("at {count} locations: {}{}", listed.join("; "), if count > listed.len() { "; …" } else { "" })
-        }
+        count => format!("at {count} locations: {}", listed.join("; ")),
     };
     match location {
         Location::Line { line, .. }

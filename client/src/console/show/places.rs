@@ -19,9 +19,7 @@ pub fn state(state: &State) -> String {
         Reason::Paused => ("paused".into(), None),
         Reason::Returned(value) => ("stopped".into(), value.as_ref().map(|value| format!("returned {value}"))),
         Reason::Breakpoint(id) => (format!("breakpoint {id}"), None),
-        Reason::BadCondition(id, cause) => {
-            (format!("breakpoint {id}"), Some(format!("error in its condition: {cause}")))
-        }
+        Reason::Failed(_) => ("stopped by an error".into(), None),
         Reason::Watchpoint { id, old: Some(old), new } => {
             (format!("watchpoint {id}"), Some(format!("changed from {old} to {new}")))
         }

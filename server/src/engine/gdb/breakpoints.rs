@@ -73,9 +73,9 @@ impl Breakpoints {
         }
     }
 
-    /// gdb goes on past a log point that fails, and only warns.
-    pub fn failed_log_point(&mut self, warning: &str) -> Option<String> {
-        Some(format!("log point {} failed: {}\n", self.logging.take()?, warning.trim()))
+    /// The log point that was hit and has printed nothing.
+    pub fn failed_log_point(&mut self) -> Option<BreakpointId> {
+        self.logging.take()
     }
 
     pub fn logged(&mut self) {
@@ -205,7 +205,10 @@ impl Debuggee {
             BreakpointChange::Enable(false) => format!("disable {number}"),
             BreakpointChange::Hits(hits) => format!("ignore {number} {}", hits.saturating_sub(entry.binding.hits + 1)),
             BreakpointChange::Ignore(count) => format!("ignore {number} {count}"),
-            BreakpointChange::Condition(condition) => format!("condition {number} {}", entry.condition(condition)),
+            BreakpointChange::Condition(condition) => {
+                let condition = entry.condition(condition);
+                return self.ask_about(&format!("condition {number}"), &condition).await.map(drop);
+            }
             BreakpointChange::Delete => {
                 entry.deleted = true;
                 format!("delete {number}")
@@ -271,7 +274,7 @@ impl Entry {
     }
 }
 
-/// The different places of a breakpoint, from a record that holds it.
+/// The places of a breakpoint, from a record that holds it.
 fn locations(record: &Value) -> Vec<Frame> {
     let raw = record.list("locations").iter().chain(record["bkpt"].list("locations")).chain([&record["bkpt"]]);
     let frame = |raw: &Value| {
@@ -285,9 +288,7 @@ fn locations(record: &Value) -> Vec<Frame> {
             library: None,
         })
     };
-    let mut frames: Vec<_> = raw.filter_map(frame).collect();
-    frames.dedup();
-    frames
+    raw.filter_map(frame).collect()
 }
 
 /// A location as options, so that nothing in a file's name is taken for syntax.

@@ -1,6 +1,7 @@
 //! The gdb engine: one gdb process a rank, spoken to over MI.
 
 mod breakpoints;
+mod fortran;
 mod libraries;
 mod mi;
 mod motion;

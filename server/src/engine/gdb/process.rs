@@ -112,7 +112,8 @@ impl Gdb {
                     return if class == "error" { Err(anyhow!(fields.owned("msg"))) } else { Ok((fields, printed)) };
                 }
                 News::Record(Record::Console(text)) => printed.push_str(&text),
-                News::Record(Record::Log(_)) => {}
+                // A console command is echoed to the log.
+                News::Record(Record::Log(_)) if command.starts_with("-interpreter-exec") => {}
                 news => self.news.push_back(news),
             }
         }

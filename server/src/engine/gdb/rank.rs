@@ -70,9 +70,14 @@ impl Debuggee {
         while self.state.is_alive() {
             tokio::select! {
                 biased;
-                news = self.gdb.next() => if let Some(stop) = self.on_news(news?) {
-                    self.on_stop(stop).await?;
-                },
+                news = self.gdb.next() => {
+                    let warned = matches!(news, Ok(News::Record(Record::Log(_))));
+                    match self.on_news(news?) {
+                        Some(stop) => self.on_stop(stop).await?,
+                        None if warned && self.state.is_running() => self.check_for_silent_stop().await?,
+                        None => {}
+                    }
+                }
                 mail = mail.recv() => {
                     let Some((id, action)) = mail else { return self.detach().await };
                     let result = self.act(action).await;
@@ -102,10 +107,7 @@ impl Debuggee {
                 self.breakpoints.logged();
                 self.node.tell(Event::Logged(self.rank, text));
             }
-            News::Record(Record::Log(text)) => match self.breakpoints.failed_log_point(&text) {
-                Some(complaint) => self.node.tell(Event::Logged(self.rank, complaint)),
-                None => self.warnings.push_str(&text),
-            },
+            News::Record(Record::Log(text)) => self.warnings.push_str(&text),
             News::Record(Record::Async { class, fields }) => match class.as_str() {
                 "stopped" => return Some(fields),
                 "running" => self.warnings.clear(),

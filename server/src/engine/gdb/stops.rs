@@ -44,7 +44,9 @@ impl Debuggee {
                 match (self.breakpoints.id_of(number), condition_error(&warnings)) {
                     (None, _) => Reason::Start,
                     (Some(id), None) => Reason::Breakpoint(id),
-                    (Some(id), Some(error)) => Reason::BadCondition(id, error),
+                    (Some(id), Some(error)) => {
+                        Reason::Failed(format!("the condition of breakpoint {id} failed: {error}"))
+                    }
                 }
             }
             "watchpoint-trigger" | "read-watchpoint-trigger" | "access-watchpoint-trigger" => {
@@ -87,6 +89,19 @@ impl Debuggee {
         }
         self.enter(state);
         Ok(())
+    }
+
+    /// After some errors, such as a log point's, gdb leaves the rank stopped and says so only by a warning.
+    pub async fn check_for_silent_stop(&mut self) -> Result<()> {
+        let listed = self.gdb.call("-thread-info").await?;
+        self.catch_up();
+        let stopped = listed.list("threads").first().is_some_and(|thread| thread.text("state") == Some("stopped"));
+        if !stopped || !self.gdb.news.is_empty() {
+            return Ok(());
+        }
+        let what = self.breakpoints.failed_log_point().map_or("the debugger".into(), |id| format!("log point {id}"));
+        let reason = Reason::Failed(format!("{what} failed: {}", std::mem::take(&mut self.warnings).trim()));
+        self.stop_in_user_frame(listed.number("current-thread-id").unwrap_or(self.thread), reason).await
     }
 
     async fn on_signal(&mut self, thread: u32, stop: &Value) -> Result<()> {

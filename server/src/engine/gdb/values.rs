@@ -52,7 +52,7 @@ impl Debuggee {
             self.read_cpp_library().await?;
         }
         let format = format.map(|letter| format!("/{letter}")).unwrap_or_default();
-        match self.ask_console(&format!("output{format} {expression}")).await {
+        match self.ask_about(&format!("output{format}"), expression).await {
             Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, 0).await,
             Err(error) => Err(error),
             Ok(text) => {
@@ -71,7 +71,7 @@ impl Debuggee {
     }
 
     pub async fn type_of(&mut self, expression: &str, expand: bool) -> Result<String> {
-        let mut text = self.ask_console(&format!("{} {expression}", if expand { "ptype" } else { "whatis" })).await?;
+        let mut text = self.ask_about(if expand { "ptype" } else { "whatis" }, expression).await?;
         // Only `ptype` reads the bounds of a Fortran array from its descriptor.
         if !expand && text.contains("(:") {
             text = self.ask_console(&format!("ptype {expression}")).await?;

@@ -1,0 +1,59 @@
+//! gdb takes `rank` and `size` for Fortran's intrinsics even where they name variables,
+//! as they do in most MPI programs. This gets such variables past its parser.
+
+use anyhow::Result;
+
+use super::process::optional;
+use super::rank::Debuggee;
+
+const INTRINSICS: [&str; 9] = ["rank", "size", "shape", "kind", "loc", "floor", "ceiling", "lbound", "ubound"];
+
+impl Debuggee {
+    /// Runs a console command that ends with an expression.
+    pub async fn ask_about(&mut self, command: &str, expression: &str) -> Result<String> {
+        let result = self.ask_console(&format!("{command} {expression}")).await;
+        let escaped = escape_intrinsics(expression);
+        if escaped == expression || !result.as_ref().is_err_and(|error| error.to_string().contains("syntax error")) {
+            return result;
+        }
+        let define = format!(
+            "python [type('', (gdb.Function,), {{'invoke': lambda _, name=name: gdb.selected_frame().read_var(name)}})('dbg_' + name) for name in {INTRINSICS:?}]"
+        );
+        // A gdb without Python keeps its syntax error.
+        match optional(self.gdb.console(&define).await)? {
+            Some(_) => self.ask_console(&format!("{command} {escaped}")).await,
+            None => result,
+        }
+    }
+}
+
+/// Replaces each intrinsic's name that is neither called nor a component by a call that reads the variable.
+fn escape_intrinsics(expression: &str) -> String {
+    let (mut escaped, mut rest) = (String::new(), expression);
+    while let Some(first) = rest.chars().next() {
+        let length = match first {
+            '\'' | '"' => rest[1..].find(first).map_or(rest.len(), |end| end + 2),
+            _ => rest.find(|letter: char| !letter.is_alphanumeric() && !"_$".contains(letter)).unwrap_or(rest.len()),
+        };
+        let (word, after) = rest.split_at(length.max(first.len_utf8()));
+        let name = word.to_lowercase();
+        let is_variable = INTRINSICS.contains(&name.as_str())
+            && !after.trim_start().starts_with('(')
+            && !escaped.ends_with('%')
+            && !escaped.ends_with("::");
+        escaped += &if is_variable { format!("$dbg_{name}()") } else { word.to_owned() };
+        rest = after;
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_variables_are_escaped() {
+        assert_eq!(
+            super::escape_intrinsics("a(1:RANK) + size(a) + p%size + ranks + 'rank'"),
+            "a(1:$dbg_rank()) + size(a) + p%size + ranks + 'rank'"
+        );
+    }
+}
