@@ -24,7 +24,10 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
             session::serve(work, Options::default(), Front::Remote { client: relay::standard_streams()? }).await
         }),
         (login::RELAY_ROLE, []) => block_on(relay::run()).map(|()| 0),
-        (login::PROTOCOL_ROLE, []) => Ok(println!("{}", dbg_protocol::VERSION)).map(|()| 0),
+        (login::PROTOCOL_ROLE, []) => {
+println!("{}", dbg_protocol::VERSION);
+Ok(0)
+}
         _ => return None,
     })
 }

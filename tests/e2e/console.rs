@@ -93,3 +93,21 @@ fn a_script_goes_on_after_a_failure_and_reports_it_in_its_status() {
     assert!(!home.ok("echo 'print 40+2' | dbg --batch ./ring").contains("42"));
     home.assert_nothing_left();
 }
+
+#[test]
+fn a_slow_rank_holds_back_no_other_and_can_be_given_up() {
+    let home = Home::new();
+    home.ok("gcc -g -o steps steps.c");
+    let until = format!("until {}", at("steps.c", "AFTER"));
+    let mut console = Terminal::start(home.shell(&format!("exec dbg -ex '{until}' mpirun.openmpi -n 2 ./steps")));
+    // On rank 1, this call never returns.
+    console.answer("dbg [0-1]> ", "print (spin(), total + 12)");
+    console.expect("[0] 42");
+    console.expect("Waiting for the other ranks");
+    console.press("\x03");
+    console.expect("[1] no answer in time");
+    console.answer("dbg [0-1]> ", "print total + rank");
+    console.expect("[1] 31");
+    console.answer("dbg [0-1]> ", "continue");
+    console.expect("[0-1] exited with status 0");
+}

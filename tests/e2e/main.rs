@@ -1,6 +1,7 @@
 //! End-to-end tests: the real executable, with real gdb, MPI, sshd, Slurm and keyring.
 //! Those marked as ignored need something that `tests/run` sets up.
 
+mod attach;
 mod connect;
 mod console;
 mod launch;
@@ -8,3 +9,4 @@ mod login;
 mod profiles;
 mod scenarios;
 mod support;
+mod unnoticed;

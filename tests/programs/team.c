@@ -1,5 +1,6 @@
 /* An OpenMP team whose threads all wait at one place while one of them works. */
 #include <omp.h>
+#include <sched.h>
 
 static void work(int id)
 {
@@ -8,15 +9,16 @@ static void work(int id)
 
 int main(void)
 {
-    int team = 0;
+    _Atomic int team = 0, waiting = 0;
 #pragma omp parallel
     {
         int id = omp_get_thread_num(); /* BODY */
         work(id);
-#pragma omp barrier
-#pragma omp master
-        team = omp_get_num_threads(); /* MASTER */
-#pragma omp barrier
+        if (id == 0) {
+            while (waiting < omp_get_num_threads() - 1) sched_yield();
+            team = omp_get_num_threads(); /* MASTER */
+        }
+        for (waiting += id > 0; !team;) sched_yield(); /* WAIT */
     }
     return team < 1; /* END */
 }

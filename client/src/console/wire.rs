@@ -25,6 +25,7 @@ pub struct Wire {
     pub shown_early: RankSet,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and nearly always a message")]
 pub enum Wake {
     Message(FromSession),
     Interrupt,

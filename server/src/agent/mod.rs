@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use batch::Batch;
+use dbg_protocol::Rank;
 use dbg_protocol::agent::{Caller, FromAgent, NodeSetup, ToAgent};
 use dbg_protocol::frame::{self, Link};
 use dbg_protocol::session::{Origin, Output};
@@ -31,6 +32,7 @@ use crate::ticket::Ticket;
 
 /// Ample for a debugger to take its breakpoints out of a rank.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(20);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The agent is born from a rank. This sheds what it got from it, and so must precede any thread.
 pub fn stand_alone() -> Result<()> {
@@ -63,6 +65,8 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
             let _ = outgoing.send(FromAgent::Failed(format!("{error:#}")));
             // Closing first would let the launcher's failure overtake the cause.
             incoming.next().await;
+            drop(outgoing);
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, flushed).await;
             return Ok(());
         }
     };
@@ -102,7 +106,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, agent.engine.end(kill)).await;
     let passing_on = agent.pumps.stop_copying();
     drop((agent.batch, agent.session, arrivals));
-    let _ = tokio::time::timeout(Duration::from_secs(2), flushed).await;
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, flushed).await;
     // Ranks that were let go still write into our pipes.
     let patience = if kill { Duration::from_secs(1) } else { Duration::MAX };
     let _ = tokio::time::timeout(patience, passing_on).await;
@@ -155,14 +159,17 @@ impl Agent {
                 self.pumps.start(arrival.rank, descriptors);
             }
             Intake::AtProgram { rank, pid } => self.engine.adopt(rank, pid, Start::Launched),
-            Intake::Failed { rank, cause } => {
-                let (drained, session) = (self.pumps.drain(rank), self.session.clone());
-                tokio::spawn(async move {
-                    drained.await;
-                    let _ = session.send(FromAgent::Failed(format!("rank {rank} on {} {cause}", host_name())));
-                });
-            }
+            Intake::Failed { rank, cause } => self.fail(rank, format!("rank {rank} on {} {cause}", host_name())),
         }
+    }
+
+    /// The rank's output goes first, since it may hold the reason.
+    fn fail(&self, rank: Rank, cause: String) {
+        let (drained, session) = (self.pumps.drain(rank), self.session.clone());
+        tokio::spawn(async move {
+            drained.await;
+            let _ = session.send(FromAgent::Failed(cause));
+        });
     }
 
     async fn on_event(&mut self, event: Event) {
@@ -175,9 +182,7 @@ impl Agent {
             }
             Event::Answered(id, rank, answer) => self.batch.answered(id, rank, answer),
             Event::Logged(rank, text) => self.pumps.copy(Output { origin: Origin::LogPoint(rank), text }),
-            Event::Failed(rank, cause) => {
-                self.send(FromAgent::Failed(format!("rank {rank} on {}: {cause}", host_name())))
-            }
+            Event::Failed(rank, cause) => self.fail(rank, format!("rank {rank} on {}: {cause}", host_name())),
         }
     }
 

@@ -138,7 +138,8 @@ impl Session {
             status
         };
         let status = join_all(children.into_iter().map(watch)).await.into_iter().max().unwrap_or(0);
-        self.within(STRAGGLERS, |job| job.run.alive().is_empty()).await;
+        let all_told = |job: &Job| job.failure.is_some() || job.run.states.ranks() == job.run.arrived;
+        self.within(STRAGGLERS, |job| job.run.alive().is_empty() && all_told(job)).await;
         if status != 0 && !self.job.borrow().run.cut_short {
             let lines = std::mem::take(&mut *tail.lock().expect("nothing panics under this lock"));
             self.output.push_unless_repeated(lines);

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -121,7 +122,8 @@ impl Plan {
         let path =
             program::find(&words[0], search_path(&variables)).ok_or_else(|| anyhow!(program::not_found(&words[0])))?;
         let mut command = Command::new(path);
-        command.args(&words[1..]).env_clear().envs(variables);
+        // Called by its full path, Open MPI's launcher would change the ranks' search paths.
+        command.arg0(&words[0]).args(&words[1..]).env_clear().envs(variables);
         if let Some(path) = &launch.stdin {
             command.stdin(File::open(path).with_context(|| format!("cannot open {} for --stdin", path.display()))?);
         } else if !self.shares_streams {

@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -35,7 +36,7 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
         .program
         .as_ref()
         .map(|named| program::find(named.as_ref(), search_path.as_deref()).unwrap_or(named.into()));
-    let is_script = |path: &std::path::Path| path.exists() && !program::elf::is_elf(path);
+    let is_script = |path: &Path| path.exists() && !program::elf::is_elf(path);
     let program = named.filter(|path| !is_script(path)).or_else(|| program::named_in(words));
 
     let agent = Socket::to_agent(&ticket).context("cannot reach or start this node's agent")?;
@@ -53,11 +54,20 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
     if !ticket.aslr {
         sys::process::disable_address_randomisation();
     }
-    let mut command = Command::new(path);
-    command.arg0(first).args(&words[1..]);
+    let mut command = Command::new(&path);
+    command.arg0(own_name(&ticket, first, &path)).args(&words[1..]);
     command.envs(ticket.threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())));
     hide_traces(&mut command, &ticket, words);
     Err(command.exec()).with_context(|| format!("cannot run {}", first.display()))
+}
+
+/// The first argument, as the launcher would have given it: Slurm makes it an absolute path.
+fn own_name(ticket: &Ticket, word: &OsStr, found: &Path) -> OsString {
+    match word.as_encoded_bytes().first() {
+        _ if ticket.launcher != table::SRUN.name => word.into(),
+        Some(b'.' | b'/') => std::env::current_dir().unwrap_or_default().join(word).into(),
+        _ => found.into(),
+    }
 }
 
 /// Undoes what dbg's presence did to the rank's environment.

@@ -17,6 +17,11 @@ pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests").join(path).canonicalize().expect(path)
 }
 
+/// The folder of something that `tests/install-tools` installs.
+pub fn tool(name: &str) -> String {
+    format!("{}/{name}", std::env::var("TOOLS_DIR").unwrap_or("/opt/dbg-test".into()))
+}
+
 /// The number of the line of a test program whose comment is this marker.
 pub fn line(program: &str, marker: &str) -> usize {
     let text = std::fs::read_to_string(fixture(&format!("programs/{program}"))).unwrap();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use dbg_protocol::Rank;
 use dbg_protocol::state::{Reason, State};
 use rustix::process::Signal;
@@ -51,7 +51,14 @@ impl Debuggee {
         };
         debuggee.gdb.console(&format!("set debug-file-directory {debug_folders}")).await?;
         match stop {
-            Some(stop) => debuggee.on_stop(stop).await?,
+            Some(stop) => {
+                let early = |end| bail!("it {end} before it reached its main program");
+                match super::stops::end_of(&stop) {
+                    Some(State::Exited(status)) => return early(format!("exited with status {}", status.unwrap_or(0))),
+                    Some(State::Killed(signal)) => return early(format!("was killed by {signal}")),
+                    _ => debuggee.on_stop(stop).await?,
+                }
+            }
             None => {
                 debuggee.refresh_libraries().await?;
                 debuggee
@@ -93,7 +100,7 @@ impl Debuggee {
         attached.map_err(|error| {
             anyhow!(
                 "cannot attach to process {pid} ({}). {}",
-                error.to_string().trim_end_matches('.'),
+                error.to_string().lines().last().unwrap_or_default().trim_end_matches('.'),
                 refusal::why_untraceable(pid)
             )
         })?;

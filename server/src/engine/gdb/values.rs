@@ -56,6 +56,7 @@ impl Debuggee {
             Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, 0).await,
             Err(error) => Err(error),
             Ok(text) => {
+                let text = referent(&text).to_owned();
                 let cut = ["...}", "...)"].iter().any(|end| text.ends_with(end));
                 // Where elements are nested or folded, it is not known how many were shown.
                 let flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
@@ -156,7 +157,29 @@ fn brief(name: String, value: String) -> (String, String) {
     let value = if value.starts_with('<') && value.contains(TOO_LARGE) {
         format!("<large; `print {name}` shows it in pages>")
     } else {
-        value
+        referent(&value).to_owned()
     };
     (name, value)
+}
+
+/// A C++ reference's value without `(int &) @0x10: `, which would keep equal values from merging.
+fn referent(text: &str) -> &str {
+    let Some((head, value)) = text.split_once(": ") else { return text };
+    match head.rsplit_once("@0x") {
+        Some((kind, _)) if kind.is_empty() || (kind.starts_with('(') && kind.ends_with("&) ")) => value,
+        _ => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_references_lose_their_address() {
+        for text in ["(std::pair<int, int>::first_type &) @0x5beff00: 20", "@0x7ffe0: 20", "20"] {
+            assert_eq!(super::referent(text), "20");
+        }
+        for text in ["{r = @0x10: 1}", "0x10 \"me@0x1: you\""] {
+            assert_eq!(super::referent(text), text);
+        }
+    }
 }
