@@ -25,9 +25,9 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
         }),
         (login::RELAY_ROLE, []) => block_on(relay::run()).map(|()| 0),
         (login::PROTOCOL_ROLE, []) => {
-println!("{}", dbg_protocol::VERSION);
-Ok(0)
-}
+            println!("{}", dbg_protocol::VERSION);
+            Ok(0)
+        }
         _ => return None,
     })
 }

@@ -86,6 +86,16 @@ pub enum Query {
         depth: u32,
         all_threads: bool,
     },
+    /// The innermost `depth` frames of the selected thread, each with its variables.
+    FullStack {
+        depth: u32,
+    },
+    /// What `printf` would print. `format` is the text between the quotes.
+    Format {
+        format: String,
+        arguments: Vec<String>,
+    },
+    Libraries,
     Threads,
     SelectThread(u32),
     SelectFrame(FrameChoice),
@@ -131,7 +141,11 @@ pub enum Trigger {
     Data {
         expression: String,
         access: Access,
+        /// Watches the memory that the expression means now, whichever frame it was found from.
+        pinned: bool,
     },
+    /// Where a C++ exception is thrown.
+    Throw,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

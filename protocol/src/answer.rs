@@ -28,6 +28,7 @@ pub enum Answer {
     Instructions(Vec<Instruction>),
     Stack(Stack),
     Stacks(Vec<(ThreadSet, Stack)>),
+    FullStack(Stack, Vec<Vec<(String, String)>>),
     Threads {
         selected: u32,
         threads: Vec<(ThreadSet, Thread)>,

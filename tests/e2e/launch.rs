@@ -40,7 +40,8 @@ fn conda_intel_mpi() {
 fn conda_torchrun_with_an_extension_that_loads_late() {
     let (home, torch) = (Home::new(), tool("torch"));
     home.ok(&format!("g++ -g -shared -fPIC $({torch}/bin/python3-config --includes) -o extension.so extension.cpp"));
-    let mut dbg = home.dbg(&format!("{torch}/bin/torchrun --standalone --local-addr 127.0.0.1 --nproc_per_node 2 train.py"));
+    let mut dbg =
+        home.dbg(&format!("{torch}/bin/torchrun --standalone --local-addr 127.0.0.1 --nproc_per_node 2 train.py"));
     assert_has(&dbg.run(&format!("break {}", at("extension.cpp", "SCALE"))), "pending");
     assert_has(&dbg.run("continue"), "[0-1] breakpoint 1 in scale");
     assert_eq!(dbg.run("print values[0]"), "[0] 20\n[1] 21\n");
@@ -63,7 +64,9 @@ fn donau_and_flux_on_stand_ins() {
 #[test]
 fn the_debugger_and_its_arguments_can_be_chosen() {
     let home = Home::new();
-    home.ok("gcc -g -o steps steps.c; printf '#!/bin/sh\ntouch was-used\nexec gdb \"$@\"\n' >own-gdb; chmod +x own-gdb");
+    home.ok(
+        "gcc -g -o steps steps.c; printf '#!/bin/sh\ntouch was-used\nexec gdb \"$@\"\n' >own-gdb; chmod +x own-gdb",
+    );
     let options = "--debugger ./own-gdb --debugger-arg -iex --debugger-arg 'set output-radix 16'";
     assert_has(&home.ok(&format!("dbg --batch {options} -ex 'print 255' ./steps; ls was-used")), "[0] 0xff");
 }

@@ -24,7 +24,9 @@ fn facts(printed: &str) -> BTreeSet<&str> {
 fn a_rank_sees_what_it_sees_in_a_plain_run() {
     let cluster = Cluster::with_profile("login");
     cluster.ok("n1", "gcc -g -o probe probe.c");
-    for launcher in ["", "taskset -c 1", "mpirun.openmpi -n 1 --bind-to core", "mpirun.mpich -n 1", "srun --mpi=pmi2 -n 1"] {
+    for launcher in
+        ["", "taskset -c 1", "mpirun.openmpi -n 1 --bind-to core", "mpirun.mpich -n 1", "srun --mpi=pmi2 -n 1"]
+    {
         let run = |dbg: &str| {
             let arguments = r#"'two words' '' '$HOME' '*' é --ex "$(printf 'a\tb')""#;
             let line = format!("trap '' USR2; echo fed | {dbg} {launcher} ./probe {arguments} 7</dev/null 2>/dev/null");
@@ -65,6 +67,7 @@ fn no_debuginfod_server_is_contacted() {
     assert!(server.accept().is_err());
 
     // gdb alone does ask this server.
-    let _gdb = Process::start(home.shell(&format!("{urls} exec gdb -nx -batch -iex 'set debuginfod enabled on' steps")));
+    let _gdb =
+        Process::start(home.shell(&format!("{urls} exec gdb -nx -batch -iex 'set debuginfod enabled on' steps")));
     crate::support::eventually(|| server.accept().err().map(|error| error.to_string()));
 }

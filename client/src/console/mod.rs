@@ -50,6 +50,7 @@ struct Console {
     /// Where `list` and `more` go on.
     listing: Option<SourceLine>,
     paging: Option<(String, u64)>,
+    at_start: bool,
     failed: bool,
     left: bool,
     /// Ctrl-C has ended a script.
@@ -82,6 +83,7 @@ pub async fn run(
         focus: RankSet::default(),
         listing: None,
         paging: None,
+        at_start: false,
         failed: false,
         left: false,
         interrupted: false,

@@ -1,7 +1,7 @@
 //! Carries out one command line, and keeps what later ones build on: the focus, the listing and the page.
 
 use anyhow::Result;
-use dbg_protocol::action::{Location, Query};
+use dbg_protocol::action::{Location, Motion, Query};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, Reply, Report};
 use dbg_protocol::state::{Frame, Reason, SourceLine, State};
@@ -52,6 +52,13 @@ impl Console {
                 (self.focus, self.listing) = (ranks.unwrap_or_else(|| self.all.clone()), None);
                 // The prompt shows it.
                 Shown { layout: Some(String::new()), ..self.show_focus() }
+            }
+            Order::Run if self.at_start => {
+                let command = Command::Resume { motion: Motion::Continue, count: 1, background: false };
+                return self.exchange(focus, command, None).await;
+            }
+            Order::Run => {
+                Shown::failure("the job is under way; `continue` runs it on, and `restart` starts it again".into())
             }
             Order::ShowFocus => self.show_focus(),
             Order::List(location) => return self.list(location).await,
@@ -135,6 +142,7 @@ impl Console {
             shown.add_note(format!("The focus is now {}; `focus all` widens it again.", self.focus.named()));
         }
         self.listing = None;
+        self.at_start = report.states.iter().all(|(_, state)| state.reason() == Some(&Reason::Start));
         for (ranks, state) in report.states.iter() {
             if let State::Stopped(stop) = state {
                 self.learn(&stop.place.frame);

@@ -25,6 +25,8 @@ pub enum Order {
     /// Sets the focus to these ranks, or to all.
     Focus(Option<RankSet>),
     ShowFocus,
+    /// What gdb's users type first.
+    Run,
     List(Option<Location>),
     More,
     Disconnect,
@@ -62,10 +64,13 @@ pub fn count(rest: &str) -> Result<u32> {
 }
 
 pub fn ids(rest: &str) -> Result<Vec<u32>> {
-    rest.split([' ', ','])
-        .filter(|word| !matches!(*word, "" | "all" | "breakpoints"))
-        .map(|word| number(word, 1, MAX_COUNT))
-        .collect()
+    let mut ids = Vec::new();
+    for word in rest.split([' ', ',']).filter(|word| !matches!(*word, "" | "all" | "breakpoints")) {
+        let (first, last) = word.split_once('-').unwrap_or((word, word));
+        let first = number(first, 1, MAX_COUNT)?;
+        ids.extend(first..=number(last, first, first.saturating_add(MAX_UNITS))?);
+    }
+    Ok(ids)
 }
 
 fn ranks(word: &str) -> Result<RankSet> {
@@ -186,18 +191,34 @@ pub fn breakpoint(rest: &str, temporary: bool) -> Result<Order> {
 }
 
 pub fn watchpoint(rest: &str, access: Access) -> Result<Order> {
-    with_clauses(rest, false, |head| Ok(Trigger::Data { expression: needed(head)?, access }))
+    let pinned = rest.strip_prefix("-l ").or(rest.strip_prefix("-location "));
+    with_clauses(pinned.unwrap_or(rest), false, |head| {
+        Ok(Trigger::Data { expression: needed(head)?, access, pinned: pinned.is_some() })
+    })
+}
+
+pub fn catch(rest: &str) -> Result<Order> {
+    with_clauses(rest, false, |head| {
+        ensure!(head == "throw", "only `throw` can be caught; `handle` is for signals");
+        Ok(Trigger::Throw)
+    })
 }
 
 pub fn log_point(rest: &str) -> Result<Order> {
     let parts = split_at_commas(rest);
-    let [place, format, arguments @ ..] = &parts[..] else { bail!("a place and a format are needed") };
-    let format = format
-        .strip_prefix('"')
-        .and_then(|format| format.strip_suffix('"'))
-        .context("the format must be in double quotes")?;
-    let arguments = arguments.iter().map(|argument| needed(argument)).collect::<Result<_>>()?;
-    with_clauses(place, false, |head| Ok(Trigger::Log { location: location(head)?, format: format.into(), arguments }))
+    let (format, arguments) = format_and_arguments(&parts[1..])?;
+    with_clauses(parts[0], false, |head| Ok(Trigger::Log { location: location(head)?, format, arguments }))
+}
+
+pub fn printf(rest: &str) -> Result<Order> {
+    let (format, arguments) = format_and_arguments(&split_at_commas(rest))?;
+    Ok(ask(Query::Format { format, arguments }))
+}
+
+fn format_and_arguments(parts: &[&str]) -> Result<(String, Vec<String>)> {
+    let format = parts.first().and_then(|format| format.strip_prefix('"')?.strip_suffix('"'));
+    let format = format.context("a format in double quotes is needed")?;
+    Ok((format.into(), parts[1..].iter().map(|argument| needed(argument)).collect::<Result<_>>()?))
 }
 
 /// Leaves alone the commas in quotes and brackets.
@@ -238,10 +259,13 @@ pub fn counted(rest: &str, least: u32, change: fn(u32) -> BreakpointChange) -> R
 }
 
 pub fn backtrace(rest: &str) -> Result<Order> {
-    let (all_threads, rest) = rest.strip_prefix("all").map_or((false, rest), |rest| (true, rest.trim()));
-    Ok(ask(Query::Stack {
-        depth: if rest.is_empty() { STACK_DEPTH } else { number(rest, 1, MAX_STACK_DEPTH)? },
-        all_threads,
+    let kind = ["all", "full"].into_iter().find(|kind| rest.starts_with(kind)).unwrap_or_default();
+    let rest = rest[kind.len()..].trim();
+    let depth = if rest.is_empty() { STACK_DEPTH } else { number(rest, 1, MAX_STACK_DEPTH)? };
+    Ok(ask(if kind == "full" {
+        Query::FullStack { depth }
+    } else {
+        Query::Stack { depth, all_threads: kind == "all" }
     }))
 }
 

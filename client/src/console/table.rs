@@ -33,6 +33,7 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
     ]),
     ("Running", &[
         entry("continue", &["c", "cont", "fg"], "[&]", "Run on; with `&`, answer at once", |rest| parse::motion(rest, Motion::Continue)),
+        entry("run", &["r"], "", "The same, for a job that is at its start", |rest| nothing(rest, Order::Run)),
         entry("next", &["n"], "[N]", "Step over a line", |rest| parse::motion(rest, Motion::Next)),
         entry("step", &["s"], "[N]", "Step into a line's calls", |rest| parse::motion(rest, Motion::Step)),
         entry("nexti", &["ni"], "[N]", "Step over an instruction", |rest| parse::motion(rest, Motion::NextInstruction)),
@@ -52,9 +53,10 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("break", &["b", "br"], "[LOCATION] [ranks SET] [thread SET] [hits N] [if CONDITION]", "Stop at FILE:LINE, LINE, FUNCTION or *ADDRESS", |rest| parse::breakpoint(rest, false)),
         entry("tbreak", &["tb"], "…", "The same, once on each rank", |rest| parse::breakpoint(rest, true)),
         entry("dprintf", &[], "LOCATION,\"FORMAT\",ARGUMENTS…", "Print at a place, and go on", parse::log_point),
-        entry("watch", &[], "EXPRESSION …", "Stop when a value changes", |rest| parse::watchpoint(rest, Access::Write)),
+        entry("watch", &[], "[-l] EXPRESSION …", "Stop when a value changes; with `-l`, its memory, also after its frame has returned", |rest| parse::watchpoint(rest, Access::Write)),
         entry("rwatch", &[], "EXPRESSION …", "Stop when it is read", |rest| parse::watchpoint(rest, Access::Read)),
         entry("awatch", &[], "EXPRESSION …", "Stop when it is read or written", |rest| parse::watchpoint(rest, Access::Any)),
+        entry("catch", &[], "throw …", "Stop where a C++ exception is thrown", parse::catch),
         entry("info breakpoints", &["info b", "info watchpoints"], "", "List them, with their hits", |rest| nothing(rest, Order::Send(Command::ListBreakpoints))),
         entry("condition", &[], "ID [CONDITION]", "Change or remove a condition", parse::condition),
         entry("hits", &[], "ID N", "Stop from a rank's Nth hit on", |rest| parse::counted(rest, 1, BreakpointChange::Hits)),
@@ -64,17 +66,19 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("delete", &["d"], "[ID…]", "Delete these, or all", |rest| parse::change(rest, BreakpointChange::Delete)),
     ]),
     ("Stacks and threads", &[
-        entry("backtrace", &["bt", "where", "info stack"], "[all] [N]", "Show the stacks as one tree; with `all`, those of every thread", parse::backtrace),
+        entry("backtrace", &["bt", "where", "info stack"], "[all|full] [N]", "Show the stacks as one tree; with `all`, those of every thread; with `full`, their variables", parse::backtrace),
         entry("frame", &["f", "info frame"], "[N]", "Show or select a frame", parse::frame),
         entry("up", &[], "[N]", "Select the caller", |rest| Ok(ask(Query::SelectFrame(FrameChoice::Relative(parse::count(rest)? as i32))))),
         entry("down", &[], "[N]", "Select the callee", |rest| Ok(ask(Query::SelectFrame(FrameChoice::Relative(-(parse::count(rest)? as i32)))))),
         entry("info threads", &["threads"], "", "List the threads, equal ones once", |rest| nothing(rest, ask(Query::Threads))),
         entry("thread", &["t"], "N", "Select a thread", parse::thread),
         entry("list", &["l"], "[LOCATION]", "Show source lines; again, the next ones", parse::list),
+        entry("info sharedlibrary", &[], "", "List the loaded libraries", |rest| nothing(rest, ask(Query::Libraries))),
         entry("disassemble", &["disas"], "[ADDRESS]", "Show instructions", parse::disassemble),
     ]),
     ("Data", &[
         entry("print", &["p", "call", "output"], "[/FORMAT] EXPRESSION", "Show a value", |rest| parse::expression(rest).map(ask)),
+        entry("printf", &[], "\"FORMAT\",ARGUMENTS…", "Show values in a format", parse::printf),
         entry("more", &[], "", "Show the next page of the last value", |rest| nothing(rest, Order::More)),
         entry("set", &[], "[var] TARGET = VALUE", "Change a variable or a `$register`", parse::assignment),
         entry("info locals", &[], "", "Show the frame's variables", |rest| nothing(rest, ask(Query::Variables(Scope::Locals)))),
@@ -88,6 +92,16 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("undisplay", &[], "[ID…]", "Stop showing these, or all", |rest| Ok(Order::Send(Command::RemoveWatches(parse::ids(rest)?)))),
     ]),
     ("Help", &[entry("help", &["h", "?"], "[COMMAND]", "List the commands, or describe one", |rest| help(rest).map(Order::Say))]),
+];
+
+/// Commands of gdb whose job is done otherwise here.
+const INSTEAD: &[(&str, &str)] = &[
+    ("clear", "`delete` takes a breakpoint's number"),
+    ("commands", "`display` shows values at each stop, and `dprintf` prints without stopping"),
+    ("info line", "`frame` shows the line and its address"),
+    ("info source", "`frame` shows the file's whole path"),
+    ("info signals", "`handle SIGNAL` shows what one does"),
+    ("jump", "`set $pc = ADDRESS` moves a rank"),
 ];
 
 pub fn entries() -> impl Iterator<Item = &'static Entry> {
@@ -106,10 +120,11 @@ pub fn find(line: &str) -> Result<(&'static Entry, &str)> {
     let begun: Vec<_> = entries().filter(|entry| entry.name.starts_with(&name) && !name.is_empty()).collect();
     match (exact, &begun[..]) {
         (Some(entry), _) | (None, &[entry]) => Ok((entry, rest)),
-        _ if name == "run" || name == "r" => {
-            bail!("the job is started already; `continue` runs it on, and `restart` starts it again")
+
+        (None, []) => {
+            let instead = INSTEAD.iter().find(|(own, _)| *own == name).map_or("`help` lists them", |(_, hint)| hint);
+            bail!("there is no command `{}`; {instead}", if name.is_empty() { line } else { &name })
         }
-        (None, []) => bail!("there is no command `{}`; `help` lists them", if name.is_empty() { line } else { &name }),
         (None, _) => {
             bail!("`{}` could be: {}", name.trim(), begun.iter().map(|entry| entry.name).collect::<Vec<_>>().join(", "))
         }

@@ -6,6 +6,9 @@ use crate::program::file_name;
 /// Where the user's code starts, in order of preference: Fortran's `main` is a stub.
 pub const FORTRAN_MAINS: [&str; 2] = ["MAIN__", "_QQmain"];
 
+/// Every C++ exception passes through it.
+pub const THROW: &str = "__cxa_throw";
+
 /// The register that holds a function's first integer argument.
 pub const FIRST_ARGUMENT: &str = if cfg!(target_arch = "aarch64") { "x0" } else { "rdi" };
 

@@ -47,11 +47,15 @@ fn describe(row: &BreakpointRow, binding: Option<&Binding>) -> String {
         Trigger::Log { location, format, .. } => {
             format!("Log point {id} {}, printing \"{format}\"", place(location, binding))
         }
-        Trigger::Data { expression, access: Access::Write } => format!("Watchpoint {id} on changes of {expression}"),
-        Trigger::Data { expression, access: Access::Read } => format!("Watchpoint {id} on reads of {expression}"),
-        Trigger::Data { expression, access: Access::Any } => {
-            format!("Watchpoint {id} on reads and writes of {expression}")
+        Trigger::Data { expression, access, pinned } => {
+            let events = match access {
+                Access::Write => "changes",
+                Access::Read => "reads",
+                Access::Any => "reads and writes",
+            };
+            format!("Watchpoint {id} on {events} of {}{expression}", if *pinned { "the memory of " } else { "" })
         }
+        Trigger::Throw => format!("Breakpoint {id} where an exception is thrown"),
     };
     text.extend(breakpoint.threads.as_ref().map(|threads| format!(", for {}", places::threads(threads))));
     text.extend((breakpoint.hits > 1).then(|| format!(", from hit {} on", breakpoint.hits)));

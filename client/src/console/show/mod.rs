@@ -128,6 +128,13 @@ fn text(answer: &Answer, layout: Option<Layout>) -> String {
         Answer::Memory { address, bytes } => layout.unwrap_or_default().dump(*address, bytes),
         Answer::Instructions(instructions) => lines(instructions.iter().map(instruction).collect()),
         Answer::Stack(stack) => places::stack(stack),
+        Answer::FullStack(stack, variables) => {
+            let own = |level: usize| variables.get(level).into_iter().flatten();
+            let frame = |(level, line): (usize, &str)| {
+                own(level).fold(line.to_owned(), |text, (name, value)| format!("{text}\n      {name} = {value}"))
+            };
+            lines(places::stack(stack).lines().enumerate().map(frame).collect())
+        }
         Answer::Stacks(stacks) => lines(
             stacks
                 .iter()

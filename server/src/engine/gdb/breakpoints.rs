@@ -97,10 +97,13 @@ impl Debuggee {
             Trigger::Data { .. } if self.state.is_running() => {
                 bail!("a watchpoint needs a stopped rank; `pause` first")
             }
-            Trigger::Data { expression, access } => self.watch(expression, *access).await?,
+            Trigger::Data { expression, access, pinned } => self.watch(expression, *access, *pinned).await?,
+            Trigger::Throw => {
+                let location = Location::Function { file: None, name: code::THROW.into() };
+                self.insert("-break-insert", &location, breakpoint.temporary, "").await?
+            }
         };
-        let number =
-            ["bkpt", "wpt", "hw-rwpt", "hw-awpt"].iter().find_map(|name| inserted[name].number("number")).unwrap_or(0);
+        let number = inserted["bkpt"].number("number").unwrap_or(0);
         let binding = Binding { id, locations: locations(&inserted), hits: 0 };
         let logs = matches!(breakpoint.trigger, Trigger::Log { .. });
         self.breakpoints.users.insert(
@@ -166,13 +169,14 @@ impl Debuggee {
         Ok(())
     }
 
-    async fn watch(&mut self, expression: &str, access: Access) -> Result<Value> {
-        let flag = match access {
-            Access::Write => "",
-            Access::Read => "-r",
-            Access::Any => "-a",
+    async fn watch(&mut self, expression: &str, access: Access, pinned: bool) -> Result<Value> {
+        let command = match access {
+            Access::Write => "watch",
+            Access::Read => "rwatch",
+            Access::Any => "awatch",
         };
-        let inserted = self.ask(&format!("-break-watch {} {flag} -- {}", self.scope(), quote(expression))).await;
+        let inserted =
+            self.ask_about(&format!("{command}{}", if pinned { " -location" } else { "" }), expression).await;
         let listed = self.gdb.call("-break-list").await?;
         let known = |number: u32| self.breakpoints.users.get(&number).is_some_and(|entry| !entry.deleted);
         let is_new =
@@ -186,7 +190,7 @@ impl Debuggee {
                     "the processor cannot watch {expression}: it has room for four values in memory, of 8 bytes each; watch less, or delete another"
                 )
             }
-            None => inserted,
+            None => inserted.map(|_| serde_json::json!({ "bkpt": { "number": new.map(|row| &row["number"]) } })),
         }
     }
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use dbg_protocol::answer::Answer;
 use serde_json::Value;
 
 use super::mi::Fields;
@@ -31,7 +32,7 @@ pub struct Library {
     /// As it opens from here.
     path: PathBuf,
     code: Vec<Range<u64>>,
-    read: bool,
+    pub read: bool,
     examined: bool,
 }
 
@@ -58,20 +59,13 @@ impl Libraries {
         self.all.retain(|library| Some(library.name.as_str()) != fields.text("target-name"));
     }
 
-    pub fn has_unread_cpp(&self) -> bool {
-        self.all.iter().any(|library| !library.read && is_cpp_library(library))
-    }
-
     /// The library of a frame as MI gives it.
     pub fn of(&self, frame: &Value) -> Option<&Library> {
-        self.all.iter().find(|library| library.has(frame))
-    }
-}
-
-impl Library {
-    pub fn has(&self, frame: &Value) -> bool {
-        frame.address("addr").is_some_and(|address| self.code.iter().any(|range| range.contains(&address)))
-            || frame.text("from").is_some_and(|from| from.ends_with(&self.name))
+        let (address, from) = (frame.address("addr").unwrap_or(0), frame.text("from").unwrap_or_default());
+        let has = |library: &&Library| {
+            library.code.iter().any(|range| range.contains(&address)) || from.ends_with(&library.name)
+        };
+        self.all.iter().find(has)
     }
 }
 
@@ -117,6 +111,16 @@ impl Debuggee {
             optional(self.gdb.console(&format!("sharedlibrary {}", patterns.join("\\|"))).await)?;
         }
         Ok(!patterns.is_empty())
+    }
+
+    pub fn list_libraries(&self) -> Answer {
+        let line = |library: &Library| match self.node.debug_bytes(&library.path) {
+            0 => library.name.clone(),
+            _ => format!("{} (with debug information)", library.name),
+        };
+        let mut lines: Vec<_> = self.libraries.all.iter().map(line).collect();
+        lines.sort();
+        Answer::Text(if lines.is_empty() { "none".into() } else { lines.join("\n") })
     }
 
     pub async fn read_cpp_library(&mut self) -> Result<bool> {

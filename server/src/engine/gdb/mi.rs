@@ -78,7 +78,7 @@ impl Fields for Value {
 
 /// Against the grammar, a breakpoint's locations follow it as nameless values. They go under `locations`.
 fn tuple(items: Vec<(String, Value)>) -> Value {
-    let mut fields = Map::new();
+    let mut fields = Map::with_capacity(items.len());
     for (name, value) in items {
         if !name.is_empty() {
             fields.entry(name).or_insert(value);
@@ -133,11 +133,12 @@ impl Parser<'_> {
         self.eat(b'"').then_some(())?;
         let mut bytes = Vec::new();
         loop {
-            bytes.push(match self.next()? {
-                b'"' => return Some(String::from_utf8_lossy(&bytes).into_owned()),
-                b'\\' => self.escape()?,
-                byte => byte,
-            });
+            let plain = self.0.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+            bytes.extend_from_slice(self.0.split_off(..plain)?);
+            if self.next()? == b'"' {
+                return Some(String::from_utf8_lossy(&bytes).into_owned());
+            }
+            bytes.push(self.escape()?);
         }
     }
 

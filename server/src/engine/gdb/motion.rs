@@ -32,7 +32,7 @@ pub const CONTINUE: &str = "-exec-continue";
 impl Debuggee {
     pub async fn resume(&mut self, motion: Motion) -> Result<()> {
         let State::Stopped(stop) = self.state.clone() else { return Ok(()) };
-        let thread = format!("--thread {}", self.thread);
+        let thread = self.scope_of(self.thread, 0);
         let has_line = stop.place.frame.source.is_some();
         let mut then = None;
         let command = match &motion {
@@ -48,7 +48,7 @@ impl Debuggee {
             }
             _ if self.progress.home_level > 0 => {
                 then = Some((motion.clone(), stop.place.frame.source.clone()));
-                format!("-exec-finish {thread} --frame {}", self.progress.home_level - 1)
+                format!("-exec-finish {}", self.scope_of(self.thread, self.progress.home_level - 1))
             }
             Motion::Next if has_line => format!("-exec-next {thread}"),
             Motion::Step if has_line => format!("-exec-step {thread}"),

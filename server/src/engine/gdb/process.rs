@@ -45,6 +45,8 @@ pub struct Gdb {
     token: u64,
     /// What arrived while a command was waited for.
     pub news: VecDeque<News>,
+    /// The thread whose innermost frame gdb is known to have selected.
+    pub selected: Option<u32>,
     log_point: Option<String>,
     /// The last lines that were not MI: a dying gdb's explanation.
     stray: VecDeque<String>,
@@ -67,6 +69,7 @@ impl Gdb {
             line: Vec::new(),
             token: 0,
             news: VecDeque::new(),
+            selected: None,
             log_point: None,
             stray: VecDeque::new(),
             abandon,
@@ -96,6 +99,10 @@ impl Gdb {
     /// A command's result, and what it printed.
     pub async fn exchange(&mut self, command: &str) -> Result<(Value, String)> {
         self.token += 1;
+        // Before version 12, gdb keeps what these options select.
+        if command.contains(" --thread ") {
+            self.selected = None;
+        }
         // If gdb is gone, the read below says why.
         let _ = self.input.write_all(format!("{}{command}\n", self.token).as_bytes()).await;
         let (abandon, mut printed) = (self.abandon.clone(), String::new());
@@ -135,6 +142,9 @@ impl Gdb {
                     }
                 }
                 Some(record) => {
+                    if matches!(&record, Record::Async { class, .. } if class == "stopped") {
+                        self.selected = None;
+                    }
                     self.log_point = None;
                     return Ok(News::Record(record));
                 }

@@ -141,7 +141,15 @@ impl Debuggee {
 
     /// MI's options for the selected thread and frame.
     pub fn scope(&self) -> String {
-        if self.state.is_running() { String::new() } else { format!("--thread {} --frame {}", self.thread, self.level) }
+        if self.state.is_running() { String::new() } else { self.scope_of(self.thread, self.level) }
+    }
+
+    /// Empty where gdb is there already, since selecting a frame costs more than most commands do.
+    pub fn scope_of(&self, thread: u32, level: u32) -> String {
+        if level == 0 && self.gdb.selected == Some(thread) {
+            return String::new();
+        }
+        format!("--thread {thread} --frame {level}")
     }
 
     /// How the process ended, if it has. A main thread that ended before the others is a zombie too.
@@ -159,7 +167,16 @@ impl Debuggee {
             Action::Resume(motion) => self.resume(motion).await?,
             Action::Pause => self.pause(),
             Action::Abandon => {}
-            Action::Ask(query) => return self.answer(query).await,
+            Action::Ask(query) => {
+                let answer = self.answer(query).await;
+                // A function that it called may have stopped the rank elsewhere.
+                self.catch_up();
+                if self.state.is_stopped() && !self.gdb.news.is_empty() {
+                    let stop = self.next_stop().await?;
+                    self.on_stop(stop).await?;
+                }
+                return answer;
+            }
             Action::ListBreakpoints => return Ok(self.breakpoints.list()),
             Action::Detach => self.detach().await?,
             Action::Kill => {
@@ -220,6 +237,13 @@ impl Debuggee {
             }
             Query::Stack { depth, all_threads: false } => self.stack(self.thread, depth).await.map(Answer::Stack),
             Query::Stack { depth, all_threads: true } => self.all_stacks(depth).await,
+            Query::FullStack { depth } => self.full_stack(depth).await,
+            Query::Format { format, arguments } => {
+                let arguments: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
+                let printed = self.ask_about(&format!("printf \"{format}\""), &arguments).await?;
+                Ok(Answer::Text(printed.trim_end_matches('\n').into()))
+            }
+            Query::Libraries => Ok(self.list_libraries()),
             Query::SelectThread(thread) => self.select_thread(thread).await,
             Query::SelectFrame(choice) => self.select_frame(choice).await,
             Query::Resolve(location) => self.resolve(&location).await,

@@ -1,7 +1,6 @@
 //! Frames, threads and instructions.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 use dbg_protocol::action::FrameChoice;
@@ -23,19 +22,25 @@ const MAX_INSTRUCTION_BYTES: u32 = 15;
 
 impl Debuggee {
     /// Unwinding through a library needs its symbols, and may then lead to a further library.
-    pub async fn frames(&mut self, thread: u32, levels: Range<u32>) -> Result<Vec<Value>> {
+    pub async fn frames(&mut self, thread: u32, depth: u32) -> Result<Vec<Value>> {
         loop {
-            let listed = self.gdb.call(&format!("-stack-list-frames --thread {thread} 0 {}", levels.end - 1)).await?;
-            let frames = listed.list("stack");
-            if !self.read_libraries(|library| frames.iter().any(|frame| library.has(frame))).await? {
-                return Ok(frames.get(levels.start as usize..).unwrap_or_default().to_vec());
+            let command = format!("-stack-list-frames {} 0 {}", self.scope_of(thread, 0), depth - 1);
+            let Value::Array(frames) = self.gdb.call(&command).await?["stack"].take() else {
+                bail!("there is no stack")
+            };
+            let libraries = frames.iter().filter_map(|frame| self.libraries.of(frame));
+            let unread: Vec<_> =
+                libraries.filter(|library| !library.read).map(|library| library.name.clone()).collect();
+            if unread.is_empty() {
+                return Ok(frames);
             }
+            self.read_libraries(|library| unread.contains(&library.name)).await?;
         }
     }
 
     /// A thread's innermost frames, and the level of the first that is the user's; 0 if none is.
     pub async fn frames_to_user_code(&mut self, thread: u32) -> Result<(Vec<Value>, usize)> {
-        let frames = self.frames(thread, 0..LIBRARY_DEPTH).await?;
+        let frames = self.frames(thread, LIBRARY_DEPTH).await?;
         let is_users = |frame: &Value| {
             frame.text("fullname").is_some_and(|path| !code::is_system_source(path))
                 && self.libraries.of(frame).is_none_or(|library| !code::is_runtime_library(&library.name))
@@ -48,8 +53,7 @@ impl Debuggee {
     pub fn frame(&self, frame: &Value) -> Frame {
         let function = frame.text("func").filter(|&name| name != "??").map(String::from);
         let source = source_line(frame);
-        let library =
-            self.libraries.of(frame).filter(|_| source.is_none()).map(|library| file_name(&library.name).to_owned());
+        let library = source.is_none().then(|| Some(file_name(&self.libraries.of(frame)?.name).to_owned())).flatten();
         let address = frame.address("addr").filter(|_| function.is_none() && source.is_none() && library.is_none());
         Frame { function, source, library, address }
     }
@@ -65,7 +69,7 @@ impl Debuggee {
     }
 
     pub async fn stack(&mut self, thread: u32, depth: u32) -> Result<Stack> {
-        let frames = self.frames(thread, 0..depth.saturating_add(1)).await?;
+        let frames = self.frames(thread, depth.saturating_add(1)).await?;
         Ok(Stack {
             truncated: frames.len() > depth as usize,
             frames: frames.iter().take(depth as usize).map(|frame| self.frame(frame)).collect(),
@@ -121,7 +125,7 @@ impl Debuggee {
             FrameChoice::Relative(step) if step < 0 && self.level == 0 => bail!("this is the innermost frame"),
             FrameChoice::Relative(step) => self.level.saturating_add_signed(step),
         };
-        let frames = self.frames(self.thread, 0..level.min(i32::MAX as u32) + 1).await?;
+        let frames = self.frames(self.thread, level.min(i32::MAX as u32) + 1).await?;
         let outermost = frames.len().saturating_sub(1) as u32;
         match (choice, frames.last()) {
             (FrameChoice::Relative(_), _) if level > outermost && self.level == outermost => {

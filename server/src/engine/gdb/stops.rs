@@ -27,8 +27,8 @@ impl Debuggee {
             self.enter(end);
             return Ok(());
         }
-        // A function that `print` called has stopped; that command's error tells of it.
-        if !self.state.is_running() {
+        // A function that `print` called has stopped. After a signal gdb has undone the call, and its error says so.
+        if !self.state.is_running() && matches!(stop.text("reason"), None | Some("signal-received")) {
             return Ok(());
         }
         let warnings = std::mem::take(&mut self.warnings);
@@ -43,6 +43,9 @@ impl Debuggee {
                 }
                 match (self.breakpoints.id_of(number), condition_error(&warnings)) {
                     (None, _) => Reason::Start,
+                    (Some(id), None) if stop["frame"].text("func") == Some(code::THROW) => {
+                        return self.stop_in_user_frame(thread, Reason::Breakpoint(id)).await;
+                    }
                     (Some(id), None) => Reason::Breakpoint(id),
                     (Some(id), Some(error)) => {
                         Reason::Failed(format!("the condition of breakpoint {id} failed: {error}"))
@@ -70,12 +73,12 @@ impl Debuggee {
             _ => Reason::Step,
         };
 
-        (self.thread, self.level, self.progress.home_level) = (thread, 0, 0);
+        (self.thread, self.level, self.progress.home_level, self.gdb.selected) = (thread, 0, 0, Some(thread));
         // The stop record is enough for a frame with source, which keeps a step at one command.
         let frame = if stop["frame"].text("line").is_some() {
             stop["frame"].clone()
         } else {
-            self.frames(thread, 0..1).await?.pop().unwrap_or_default()
+            self.frames(thread, 1).await?.pop().unwrap_or_default()
         };
         let place = self.place(&frame, self.progress.by_instruction).await?;
         let further =
@@ -107,12 +110,11 @@ impl Debuggee {
     async fn on_signal(&mut self, thread: u32, stop: &Value) -> Result<()> {
         if self.is_own_stop(stop) {
             // A pause that another stop overtook arrives at the next resume, before the rank has moved.
-            let command = self.progress.command.clone();
+            let (command, selected) = (self.progress.command.clone(), self.thread);
+            let alive = optional(self.gdb.call(&format!("-thread-select {selected}")).await)?.is_some();
             if !self.progress.pause_wanted && optional(self.gdb.call(&command).await)?.is_some() {
                 return Ok(());
             }
-            let selected = self.thread;
-            let alive = optional(self.frames(selected, 0..1).await)?.is_some();
             return self.stop_in_user_frame(if alive { selected } else { thread }, Reason::Paused).await;
         }
         let name = stop.owned("signal-name");

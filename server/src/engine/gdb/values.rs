@@ -1,6 +1,6 @@
 //! Expressions, variables, registers and memory.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use dbg_protocol::action::Scope;
 use dbg_protocol::answer::Answer;
 use serde_json::Value;
@@ -45,15 +45,19 @@ impl Debuggee {
     }
 
     pub async fn evaluate(&mut self, expression: &str, format: Option<char>) -> Result<Answer> {
-        // Asking for the type has no side effects, as evaluating twice would.
-        if self.libraries.has_unread_cpp()
-            && (expression.contains(['(', '[', '=']) || !self.is_scalar(expression).await?)
-        {
+        // The C++ library has the pretty-printers. Only what has no side effects can be tried without them first.
+        if expression.contains(['(', '[', '=']) || expression.contains("++") || expression.contains("--") {
             self.read_cpp_library().await?;
         }
-        let format = format.map(|letter| format!("/{letter}")).unwrap_or_default();
-        match self.ask_about(&format!("output{format}"), expression).await {
+        let mut shown = self.show(expression, format).await;
+        if shown.as_ref().is_ok_and(|text| text.contains('{')) && self.read_cpp_library().await? {
+            shown = self.show(expression, format).await;
+        }
+        match shown {
             Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, 0).await,
+            Err(error) if error.to_string().contains("stopped while in a function called") => {
+                bail!("the call has stopped at a breakpoint; `continue` completes it, but gives no value")
+            }
             Err(error) => Err(error),
             Ok(text) => {
                 let text = referent(&text).to_owned();
@@ -65,10 +69,17 @@ impl Debuggee {
         }
     }
 
-    async fn is_scalar(&mut self, expression: &str) -> Result<bool> {
-        const WORDS: &str = "bool char const double float int long short signed size_t unsigned volatile";
-        let name = optional(self.type_of(expression, false).await)?.unwrap_or_default();
-        Ok(name.ends_with('*') || name.split(' ').all(|word| WORDS.split(' ').any(|known| known == word)))
+    async fn show(&mut self, expression: &str, format: Option<char>) -> Result<String> {
+        // MI's own command is several times as quick, but knows no formats and leaves out a pointer's type.
+        if format.is_none() && expression.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
+            let command = format!("-data-evaluate-expression {} {expression}", self.scope());
+            let value = optional(self.gdb.call(&command).await)?.map(|result| result.owned("value"));
+            if let Some(number) = value.filter(|value| value.parse::<f64>().is_ok()) {
+                return Ok(number);
+            }
+        }
+        let format = format.map(|letter| format!("/{letter}")).unwrap_or_default();
+        self.ask_about(&format!("output{format}"), expression).await
     }
 
     pub async fn type_of(&mut self, expression: &str, expand: bool) -> Result<String> {
@@ -84,18 +95,29 @@ impl Debuggee {
         if let Scope::Globals(pattern) = &scope {
             return self.globals(pattern).await;
         }
-        let command = format!("-stack-list-variables {} --all-values", self.scope());
+        let wanted = |is_argument| is_argument == (scope == Scope::Arguments);
+        self.frame_variables(self.level, wanted).await.map(Answer::Variables)
+    }
+
+    pub async fn full_stack(&mut self, depth: u32) -> Result<Answer> {
+        let (stack, mut variables) = (self.stack(self.thread, depth).await?, Vec::new());
+        for level in 0..stack.frames.len() as u32 {
+            variables.push(self.frame_variables(level, |_| true).await?);
+        }
+        Ok(Answer::FullStack(stack, variables))
+    }
+
+    /// `wanted` is told whether a variable is an argument.
+    async fn frame_variables(&mut self, level: u32, wanted: impl Fn(bool) -> bool) -> Result<Vec<(String, String)>> {
+        let command = format!("-stack-list-variables {} --all-values", self.scope_of(self.thread, level));
         let mut listed = self.gdb.call(&command).await?;
         if listed.list("variables").iter().any(|variable| variable.owned("value").contains('{'))
             && self.read_cpp_library().await?
         {
             listed = self.gdb.call(&command).await?;
         }
-        let wanted = listed
-            .list("variables")
-            .iter()
-            .filter(|variable| variable.text("arg").is_some() == (scope == Scope::Arguments));
-        Ok(Answer::Variables(wanted.map(|variable| brief(variable.owned("name"), variable.owned("value"))).collect()))
+        let wanted = listed.list("variables").iter().filter(|variable| wanted(variable.text("arg").is_some()));
+        Ok(wanted.map(|variable| brief(variable.owned("name"), variable.owned("value"))).collect())
     }
 
     async fn globals(&mut self, pattern: &str) -> Result<Answer> {
