@@ -68,7 +68,13 @@ class Debuggers:
 
 def tuned_gdb(job: Job, scratch: Path) -> Figures:
     settings = [*TUNING, f"index-cache directory {job.program.parent}/gdb-index", "index-cache enabled on"]
-    gdb = ["gdb", "-nx", "-q", "--interpreter=mi", *(word for setting in settings for word in ("-iex", f"set {setting}"))]
+    gdb = [
+        "gdb",
+        "-nx",
+        "-q",
+        "--interpreter=mi",
+        *(word for setting in settings for word in ("-iex", f"set {setting}")),
+    ]
     gdbs, start = Debuggers(scratch, job.ranks), time.monotonic()
     subprocess.Popen([*job.launcher(), "sh", "-c", WRAPPER, scratch, *gdb, job.program], stdin=subprocess.DEVNULL)
     gdbs.ask(f"-break-insert {job.breakpoint}")
