@@ -12,7 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-MPIRUN = "mpirun.openmpi --oversubscribe --allow-run-as-root --bind-to none --mca mpi_yield_when_idle 1".split()
+MPIRUN = [
+    "mpirun.openmpi",
+    "--oversubscribe",
+    "--allow-run-as-root",
+    "--bind-to",
+    "none",
+    "--mca",
+    "mpi_yield_when_idle",
+    "1",
+]
 # ring.c has this many lines to step over after its breakpoint.
 REPEATS = 5
 TIME_LIMIT_S = 300

@@ -7,7 +7,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().with_name("ring.c")
 PLACEHOLDER = b"unitQQQQ"
 COPIES = 80
-HEADERS = "algorithm functional map memory string unordered_map vector".split()
+HEADERS = ["algorithm", "functional", "map", "memory", "string", "unordered_map", "vector"]
 TYPE = """
 struct Cell{i} {{ int id; double coords[3]; std::string label; std::vector<double> field; }};
 double solve{i}(int n) {{
