@@ -4,8 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser};
-use dbg_protocol::job::{self, Engine, Options, Threads};
+use dbg_protocol::job::{self, Digest, Engine, Options, Threads, WrittenRanks};
+
+use crate::simulator::Address;
 
 #[derive(Parser)]
 #[command(
@@ -37,6 +40,11 @@ pub enum Subcommand {
     Profile(ProfileCommand),
     /// Close the login that is held in the background
     Logout { profile: String },
+    /// Set or show Intel's GPU debug switch, on every node of this job
+    EuDebug {
+        #[arg(value_parser = ["on", "off", "status"])]
+        order: String,
+    },
     /// Take a first tour, on this machine
     Demo,
 }
@@ -103,6 +111,9 @@ pub struct Attach {
     /// Your processes of this program on this node
     #[arg(long, value_name = "PROGRAM", group = "target")]
     name: Option<String>,
+    /// A TPC simulator that waits for a debugger [default port: 4710]
+    #[arg(long, value_name = "HOST[:PORT]", group = "target", conflicts_with_all = ["ex", "batch", "json"])]
+    pub simulator: Option<Address>,
     #[command(flatten)]
     pub options: OptionArgs,
     #[command(flatten)]
@@ -114,6 +125,9 @@ pub enum ProfileCommand {
     /// Add a cluster
     Add {
         name: Option<String>,
+        /// Start from a site's settings
+        #[arg(long, value_parser = crate::profile::PRESETS.map(|(name, _)| name))]
+        preset: Option<String>,
         #[command(flatten)]
         settings: ProfileArgs,
     },
@@ -158,9 +172,9 @@ pub struct ProfileArgs {
 #[command(next_help_heading = "Debugger")]
 pub struct OptionArgs {
     /// What controls the ranks
-    #[arg(long, value_parser = ["auto", "gdb"])]
-    pub engine: Option<String>,
-    /// The gdb to use
+    #[arg(long, value_parser = PossibleValuesParser::new(Engine::ALL.map(Engine::name)).try_map(engine))]
+    pub engine: Option<Engine>,
+    /// The gdb, cuda-gdb or gdb-oneapi to use
     #[arg(long, value_name = "PATH")]
     pub debugger: Option<String>,
     /// An argument for it; repeatable
@@ -175,6 +189,24 @@ pub struct OptionArgs {
     /// Keep address randomisation on
     #[arg(long)]
     pub aslr: bool,
+    /// Which of its NVIDIA GPUs each rank gets, counted from 0
+    #[arg(long, value_name = "N|all", value_parser = gpu, help_heading = "GPUs")]
+    pub gpu: Option<Gpu>,
+    /// Give the GPU's debugger only to these ranks, as in 0-3,7
+    #[arg(long, value_name = "SET", value_parser = |set: &str| WrittenRanks::try_from(set.to_owned()), help_heading = "GPUs")]
+    pub gpu_ranks: Option<WrittenRanks>,
+    /// The cuda-gdbserver to use
+    #[arg(long, value_name = "PATH", help_heading = "GPUs")]
+    pub gdbserver: Option<String>,
+    /// The checksum that it must have
+    #[arg(long, value_name = "HEX", value_parser = |hex: &str| Digest::try_from(hex.to_owned()), help_heading = "GPUs")]
+    pub gdbserver_sha256: Option<Digest>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gpu {
+    All,
+    One(u32),
 }
 
 #[derive(Args, Default)]
@@ -232,10 +264,29 @@ impl Attach {
 }
 
 impl From<OptionArgs> for Options {
-    fn from(OptionArgs { engine, debugger, debugger_arg, wrapper, threads, aslr }: OptionArgs) -> Self {
-        let engine = engine.map(|name| if name == "gdb" { Engine::Gdb } else { Engine::Auto });
-        Self { engine, debugger, debugger_args: debugger_arg, wrapper, threads, aslr }
+    fn from(given: OptionArgs) -> Self {
+        Self {
+            engine: given.engine,
+            debugger: given.debugger,
+            debugger_args: given.debugger_arg,
+            wrapper: given.wrapper,
+            threads: given.threads,
+            aslr: given.aslr,
+            gpu: if let Some(Gpu::One(gpu)) = given.gpu { Some(gpu) } else { None },
+            all_gpus: given.gpu == Some(Gpu::All),
+            gpu_ranks: given.gpu_ranks,
+            gdbserver: given.gdbserver,
+            gdbserver_sha256: given.gdbserver_sha256,
+        }
     }
+}
+
+fn engine(name: String) -> Result<Engine, &'static str> {
+    Engine::ALL.into_iter().find(|engine| engine.name() == name).ok_or("there is no such engine")
+}
+
+fn gpu(word: &str) -> Result<Gpu, &'static str> {
+    if word == "all" { Ok(Gpu::All) } else { word.parse().map(Gpu::One).or(Err("give a GPU's number, or `all`")) }
 }
 
 fn threads(word: &str) -> Result<Threads, &'static str> {

@@ -7,11 +7,12 @@ use anyhow::Result;
 use dbg_protocol::frame;
 use dbg_protocol::job::Options;
 use dbg_protocol::session::Acceptance;
+use dbg_server::gpu::eu;
 use dbg_server::session::{self, Front, Launch, Work};
-use dbg_server::{agent, launcher, relay, role, wrapper};
+use dbg_server::{agent, debuggers, launcher, relay, role, wrapper};
 
 use crate::console::{self, Place};
-use crate::{block_on, cli, login};
+use crate::{block_on, cli, login, terminal};
 
 /// `None` unless the arguments are those by which one part of dbg starts another.
 pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
@@ -23,6 +24,8 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
             let work = Work::Attach(serde_json::from_str(&target.to_string_lossy())?);
             session::serve(work, Options::default(), Front::Remote { client: relay::standard_streams()? }).await
         }),
+        (role::DEBUGGERS, []) => block_on(debuggers::run()).map(|()| 0),
+        (role::EU_DEBUG, [order]) => block_on(async { Ok(eu::run_here(&order.to_string_lossy()).await) }),
         (login::RELAY_ROLE, []) => block_on(relay::run()).map(|()| 0),
         (login::PROTOCOL_ROLE, []) => {
             println!("{}", dbg_protocol::VERSION);
@@ -47,6 +50,12 @@ pub async fn launch(launch: cli::Launch) -> Result<i32> {
 
 pub async fn attach(attach: cli::Attach) -> Result<i32> {
     debug(Work::Attach(attach.target()), attach.options.into(), attach.script).await
+}
+
+pub async fn eu_debug(order: &str) -> Result<i32> {
+    let (lines, succeeded) = eu::run_everywhere(order).await?;
+    lines.iter().for_each(|line| println!("{}", terminal::harmless(line)));
+    Ok((!succeeded).into())
 }
 
 /// Client and session speak over memory as they would over the network.

@@ -9,6 +9,7 @@ mod here;
 mod login;
 mod profile;
 mod remote;
+mod simulator;
 mod terminal;
 
 use std::ffi::OsString;
@@ -45,9 +46,14 @@ fn run(arguments: Vec<OsString>) -> Result<i32> {
             Some(Subcommand::Logout { profile }) => {
                 login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
             }
+            Some(Subcommand::Attach(cli::Attach { simulator: Some(address), profile, .. })) => {
+                simulator::join(address, profile).await
+            }
             Some(Subcommand::Attach(attach)) if attach.profile.is_some() => remote::attach(attach).await,
             #[cfg(target_os = "linux")]
             Some(Subcommand::Attach(attach)) => here::attach(attach).await,
+            #[cfg(target_os = "linux")]
+            Some(Subcommand::EuDebug { order }) => here::eu_debug(&order).await,
             #[cfg(target_os = "linux")]
             Some(Subcommand::Demo) => demo::run().await,
             #[cfg(target_os = "linux")]

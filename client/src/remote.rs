@@ -18,7 +18,7 @@ type Session = Link<FromSession, ToSession>;
 pub async fn listen(listen: cli::Listen) -> Result<i32> {
     let profile = Profiles::load()?.get(&listen.profile)?;
     let session = terminal::interruptible(find_session(&listen, &profile)).await?;
-    let place = Place::Remote { rejoin: Some(format!("dbg listen {}", listen.profile)) };
+    let place = Place::Remote { name: listen.profile, profile: Box::new(profile.clone()), lasting: true };
     console::run(session, acceptance(profile, listen.options), place, listen.script, Vec::new()).await
 }
 
@@ -54,14 +54,19 @@ pub async fn attach(attach: cli::Attach) -> Result<i32> {
     let request = ToRelay::Attach { site: profile.site(), target: attach.target() };
     let session =
         terminal::interruptible(async { join(login::open(name, &profile, |_| {}).await?, request).await }).await?;
-    console::run(
-        session,
-        acceptance(profile, attach.options),
-        Place::Remote { rejoin: None },
-        attach.script,
-        Vec::new(),
-    )
-    .await
+    let place = Place::Remote { name: name.into(), profile: Box::new(profile.clone()), lasting: false };
+    console::run(session, acceptance(profile, attach.options), place, attach.script, Vec::new()).await
+}
+
+/// Returns the invitation of a new process on the login node, which runs debuggers.
+pub async fn host_debuggers(name: &str, profile: &Profile) -> Result<String> {
+    let mut relay = login::open(name, profile, |_| {}).await?;
+    relay.send(ToRelay::HostDebuggers(profile.site())).await?;
+    loop {
+        if let FromRelay::Hosting(invitation) = hear(&mut relay).await? {
+            return Ok(invitation);
+        }
+    }
 }
 
 fn acceptance(profile: Profile, options: cli::OptionArgs) -> Acceptance {

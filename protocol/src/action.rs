@@ -20,7 +20,7 @@ pub enum Action {
     ChangeBreakpoint(BreakpointId, BreakpointChange),
     /// Answered by `Answer::Bindings`.
     ListBreakpoints,
-    Handle(SignalRule),
+    Set(Setting),
     Detach,
     Kill,
 }
@@ -97,7 +97,17 @@ pub enum Query {
     },
     Libraries,
     Threads,
-    SelectThread(u32),
+    /// With one of its SIMD lanes, for a thread of an Intel GPU.
+    SelectThread(u32, Option<u32>),
+    SelectLane(u32),
+    /// Coordinates such as `block 1 thread (5,0,0)`. Without any, the CUDA thread that is selected.
+    SelectCudaThread(String),
+    /// A page of `info cuda NAME`, from this row on. `filter` holds coordinates.
+    CudaTable {
+        name: String,
+        filter: String,
+        first: u64,
+    },
     SelectFrame(FrameChoice),
     /// The source line that a location stands for.
     Resolve(Location),
@@ -163,6 +173,16 @@ pub enum BreakpointChange {
     /// Passes over this many further hits.
     Ignore(u32),
     Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Setting {
+    Signal(SignalRule),
+    /// One of cuda-gdb's own, such as `break_on_launch`.
+    Cuda {
+        name: String,
+        value: String,
+    },
 }
 
 /// What is `None` stays as it was.

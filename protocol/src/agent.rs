@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::Action;
 use crate::answer::Answer;
-use crate::job::Attach;
+use crate::job::{Attach, Need, Options, Provisions};
 use crate::session::{Output, RequestId};
 use crate::state::State;
+use crate::tunnel::Parcel;
 use crate::{Groups, Rank, RankSet};
 
 /// An agent stops reading its ranks' output while this many bytes of it are unacknowledged.
@@ -31,6 +32,10 @@ pub enum ToAgent {
     Act(RequestId, RankSet, Action),
     /// Acknowledges so many bytes of output.
     Credit(u64),
+    Provide(Provisions),
+    Tunnel(Parcel),
+    /// The job is about to be killed: halts the ranks, and restores the node while the agent still can.
+    Vacate,
     /// Kills the ranks or lets them go. The agent then closes the link.
     End {
         kill: bool,
@@ -39,8 +44,8 @@ pub enum ToAgent {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeSetup {
-    pub debugger: Option<String>,
-    pub debugger_args: Vec<String>,
+    pub options: Options,
+    pub provisions: Provisions,
     /// What the profile's set-up lines changed.
     pub debugger_variables: Vec<(OsString, OsString)>,
     pub attach: Option<Attach>,
@@ -59,6 +64,14 @@ pub enum FromAgent {
     States(Groups<State>),
     Answers(RequestId, Groups<Answer>),
     Output(Output),
+    /// Something to tell the user about these ranks or, if there are none, about the node.
+    Remark(RankSet, String),
+    Needs(Need),
+    /// Whether the node has a GPU switch that is yet to be restored.
+    Switched(bool),
+    /// The rank runs a TPC simulator, which waits for a debugger if this is true.
+    Simulator(Rank, bool),
+    Tunnel(Parcel),
     /// The job cannot start.
     Failed(String),
 }

@@ -38,6 +38,16 @@ pub enum Answer {
         address: u64,
     },
     Bindings(Vec<Binding>),
+    Table(Table),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// The position of the first of these rows among all, and the number of all.
+    pub first: u64,
+    pub total: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,6 +63,8 @@ pub struct Thread {
     pub name: String,
     /// `None` while it runs.
     pub frame: Option<Frame>,
+    /// The active lanes, for a thread of a GPU.
+    pub gpu: Option<ThreadSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

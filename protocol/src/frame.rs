@@ -8,7 +8,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec};
 
 /// Room for a different page of values on each of some ten thousand ranks.
@@ -30,6 +30,13 @@ pub fn link<In, Out>(pipe: impl Duplex + 'static) -> Link<In, Out> {
 /// Goes on with other messages on the same pipe, and loses nothing that was read ahead.
 pub fn relink<A, B, In, Out>(link: Link<A, B>) -> Link<In, Out> {
     link.map_codec(|_| Codec::default())
+}
+
+/// Goes on with plain bytes, and loses nothing that was read ahead.
+pub fn unframe<In, Out>(link: Link<In, Out>) -> Pipe {
+    let parts = link.into_parts();
+    let (reader, writer) = tokio::io::split(parts.io);
+    Box::new(tokio::io::join(AsyncReadExt::chain(io::Cursor::new(parts.read_buf), reader), writer))
 }
 
 /// The next message, where the end of the link is an error.

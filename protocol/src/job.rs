@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::RankSet;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
     /// The session's own name, unique on the cluster.
@@ -33,6 +35,13 @@ pub struct Options {
     pub wrapper: Option<String>,
     pub threads: Option<Threads>,
     pub aslr: bool,
+    /// Which of the NVIDIA GPUs that a rank could see it gets, counted from 0.
+    pub gpu: Option<u32>,
+    pub all_gpus: bool,
+    /// The ranks that get the GPU's debugger, if not all.
+    pub gpu_ranks: Option<WrittenRanks>,
+    pub gdbserver: Option<String>,
+    pub gdbserver_sha256: Option<Digest>,
 }
 
 impl Options {
@@ -45,6 +54,11 @@ impl Options {
             wrapper: self.wrapper.or(defaults.wrapper),
             threads: self.threads.or(defaults.threads),
             aslr: self.aslr || defaults.aslr,
+            gpu: self.gpu.or(defaults.gpu.filter(|_| !self.all_gpus)),
+            all_gpus: self.all_gpus || defaults.all_gpus,
+            gpu_ranks: self.gpu_ranks.or(defaults.gpu_ranks),
+            gdbserver: self.gdbserver.or(defaults.gdbserver),
+            gdbserver_sha256: self.gdbserver_sha256.or(defaults.gdbserver_sha256),
         }
     }
 }
@@ -55,6 +69,78 @@ pub enum Engine {
     #[default]
     Auto,
     Gdb,
+    Cuda,
+    Oneapi,
+    Tpc,
+}
+
+impl Engine {
+    pub const ALL: [Self; 5] = [Self::Auto, Self::Gdb, Self::Cuda, Self::Oneapi, Self::Tpc];
+
+    pub fn name(self) -> &'static str {
+        ["auto", "gdb", "cuda", "oneapi", "tpc"][self as usize]
+    }
+}
+
+/// Ranks as users write them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct WrittenRanks(pub RankSet);
+
+impl TryFrom<String> for WrittenRanks {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<WrittenRanks> for String {
+    fn from(ranks: WrittenRanks) -> String {
+        ranks.0.to_string()
+    }
+}
+
+/// A SHA-256 checksum, in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Digest(pub String);
+
+impl TryFrom<String> for Digest {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let digits = text.trim().to_lowercase();
+        let fits = digits.len() == 64 && digits.chars().all(|digit| digit.is_ascii_hexdigit());
+        fits.then_some(Self(digits)).ok_or("a checksum is the 64 hexadecimal digits that sha256sum prints")
+    }
+}
+
+/// What a node finds that it needs from the user's side before its ranks can start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Need {
+    /// A choice among these.
+    Gpu { host: String, gpus: Vec<String> },
+    /// A process on the login node that runs debuggers.
+    DebuggerHost,
+}
+
+/// The answers to needs, or why there is none. They hold for all nodes, and for later runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Provisions {
+    /// `Ok(None)` leaves each rank all its GPUs.
+    pub gpu: Option<Result<Option<u32>, String>>,
+    /// Its invitation, which only the cluster's side can read.
+    pub debugger_host: Option<Result<String, String>>,
+}
+
+impl Provisions {
+    pub fn covers(&self, need: &Need) -> bool {
+        match need {
+            Need::Gpu { .. } => self.gpu.is_some(),
+            Need::DebuggerHost => self.debugger_host.is_some(),
+        }
+    }
 }
 
 /// An OpenMP thread count.

@@ -13,9 +13,10 @@ pub mod ranks;
 pub mod relay;
 pub mod session;
 pub mod state;
+pub mod tunnel;
 
 pub use groups::Groups;
 pub use ranks::{Rank, RankSet};
 
 /// Parts work together only if this is equal. Raise it with every change to a message.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;

@@ -24,6 +24,10 @@ pub enum ToRelay {
     Join { id: String },
     /// Starts a session on the login node, and joins it.
     Attach { site: Site, target: Attach },
+    /// Starts a process that runs debuggers for nodes that lack them. Answered by `Hosting`.
+    HostDebuggers(Site),
+    /// After `Joined`, the pipe leads to a TPC simulator.
+    Dial { host: String, port: u16 },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,6 +42,7 @@ pub enum FromRelay {
         hint: String,
     },
     Joined,
+    Hosting(String),
     Notice(String),
     Failed(String),
 }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, SignalRule};
+use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, Setting};
 use crate::answer::Answer;
-use crate::job::Options;
+use crate::job::{Need, Options, Provisions};
 use crate::state::State;
+use crate::tunnel::Parcel;
 use crate::{Groups, Rank, RankSet};
 
 pub type RequestId = u64;
@@ -23,6 +24,8 @@ pub enum ToSession {
     Cancel(RequestId),
     /// Output up to this number has been shown, so more may be sent.
     Seen(u64),
+    Provide(Provisions),
+    Tunnel(Parcel),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -66,7 +69,7 @@ pub enum Command {
     AddWatch(Option<Query>),
     /// An empty list means all of them.
     RemoveWatches(Vec<WatchId>),
-    Handle(SignalRule),
+    Set(Setting),
     Restart,
     Detach,
     Kill,
@@ -96,6 +99,14 @@ pub enum FromSession {
     /// So many bytes of output were left out, because no client took them in time.
     Dropped(u64),
     Notice(String),
+    /// Answered by `Provide`.
+    Needs(Need),
+    /// A rank's TPC simulator waits for a debugger. `index` is the rank's position among those that have one.
+    Simulator {
+        rank: Rank,
+        index: u32,
+    },
+    Tunnel(Parcel),
     /// The session is over.
     Failed(String),
 }

@@ -56,6 +56,7 @@ pub enum Reason {
     Start,
     Step,
     Paused,
+    KernelLaunch,
     Returned(Option<String>),
     Breakpoint(BreakpointId),
     /// A condition or a log point could not be evaluated.
@@ -95,8 +96,10 @@ impl Reason {
 /// The selected frame of the selected thread.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
-    /// Counted from 1, the main thread.
+    /// Counted from 1, the main thread. A CUDA thread has no number, and so 0.
     pub thread: u32,
+    /// Where on a GPU, such as `block (1,0,0) thread (5,0,0)` or `lane 3`.
+    pub gpu: Option<String>,
     /// `None` at a stop, so that ranks at one line merge whatever the depth of the calls below it.
     pub level: Option<u32>,
     pub frame: Frame,

@@ -1,8 +1,11 @@
 //! The parts of dbg that run on a cluster: relay, session, agent and rank wrapper.
 
 pub mod agent;
+mod allocation;
+pub mod debuggers;
 mod engine;
 mod environment;
+pub mod gpu;
 pub mod launcher;
 mod net;
 mod program;
@@ -17,5 +20,9 @@ pub mod role {
     pub const AGENT: &str = "__agent";
     /// A session that a relay starts, with its client on standard input and output.
     pub const ATTACH: &str = "__attach";
+    /// Runs debuggers for nodes that lack them.
+    pub const DEBUGGERS: &str = "__debuggers";
+    /// One node's part of `dbg eu-debug`.
+    pub const EU_DEBUG: &str = "__eu-debug";
     pub const RANK: &str = "__rank";
 }

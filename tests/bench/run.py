@@ -34,6 +34,20 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def table(tools: dict[str, Tool], built: list[Path], counts: list[int], runs: int) -> None:
+    row("program", "ranks", "tool", *COLUMNS)
+    row(*["---"] * (3 + len(COLUMNS)))
+    for program in built:
+        # Fills the page cache, and each tool's index cache.
+        medians(tools, Job(program, 2, programs.breakpoint_line()), 1)
+        for ranks in counts:
+            results = medians(tools, Job(program, ranks, programs.breakpoint_line()), runs)
+            if peer := results.get("tuned gdb"):
+                results["dbg ÷ gdb"] = {column: results["dbg"][column] / peer[column] for column in COLUMNS}
+            for name, figures in results.items():
+                row(program.name, ranks, name, *(f"{figures[key]:.3g}" if key in figures else "" for key in COLUMNS))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, nargs="+", default=[4, 16, 64])
@@ -46,22 +60,12 @@ def main() -> None:
     folder = subject.ROOT / "target/bench"
     folder.mkdir(exist_ok=True)
     built = [programs.build(size, folder) for size in options.programs]
-    tools: dict[str, Tool] = {"no debugger": peers.bare, "tuned gdb": peers.tuned_gdb, "dbg": subject.local}
-    if options.link is not None:
-        subject.prepare_cluster(built, options.link)
-        tools = {"dbg --connect": subject.connect_back}
-
-    row("program", "ranks", "tool", *COLUMNS)
-    row(*["---"] * (3 + len(COLUMNS)))
-    for program in built:
-        # Fills the page cache, and each tool's index cache.
-        medians(tools, Job(program, 2, programs.breakpoint_line()), 1)
-        for ranks in options.ranks:
-            results = medians(tools, Job(program, ranks, programs.breakpoint_line()), options.runs)
-            if peer := results.get("tuned gdb"):
-                results["dbg ÷ gdb"] = {column: results["dbg"][column] / peer[column] for column in COLUMNS}
-            for name, figures in results.items():
-                row(program.name, ranks, name, *(f"{figures[key]:.3g}" if key in figures else "" for key in COLUMNS))
+    if options.link is None:
+        tools: dict[str, Tool] = {"no debugger": peers.bare, "tuned gdb": peers.tuned_gdb, "dbg": subject.local}
+        table(tools, built, options.ranks, options.runs)
+    else:
+        with subject.cluster(built, options.link):
+            table({"dbg --connect": subject.connect_back}, built, options.ranks, options.runs)
 
 
 if __name__ == "__main__":

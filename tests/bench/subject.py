@@ -1,9 +1,10 @@
 """dbg itself, driven as a script drives it: here, and from the test cluster's desktop."""
 
+import contextlib
 import json
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness import Figures, Job, debugger_memory, expect, timed
@@ -46,13 +47,19 @@ def on(host: str, line: str) -> list[str | Path]:
     return [ROOT / "tests/cluster/cluster", "on", host, "bash", "-lc", line]
 
 
-def prepare_cluster(programs: list[Path], delay_ms: int) -> None:
+@contextlib.contextmanager
+def cluster(programs: list[Path], delay_ms: int) -> Iterator[None]:
     for host, path, target in [("desk", DBG, "dbg"), *(("login", program, program.name) for program in programs)]:
         with path.open("rb") as content:
             subprocess.run(on(host, f"rm -f {target}; cat >{target}; chmod +x {target}"), stdin=content, check=True)
     profile = "./dbg profile remove bench 2>/dev/null; ./dbg profile add bench --host login && ./dbg profile test bench"
     subprocess.run(on("desk", profile), check=True, stdout=subprocess.DEVNULL)
     subprocess.run([ROOT / "tests/cluster/cluster", "delay", str(delay_ms)], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run([ROOT / "tests/cluster/cluster", "delay", "0"], check=True)
+        subprocess.run(on("desk", "./dbg profile remove bench"), check=True, stdout=subprocess.DEVNULL)
 
 
 def connect_back(job: Job, _scratch: Path) -> Figures:

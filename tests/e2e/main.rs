@@ -4,9 +4,12 @@
 mod attach;
 mod connect;
 mod console;
+mod cuda;
+mod intel;
 mod launch;
 mod login;
 mod profiles;
 mod scenarios;
 mod support;
+mod tpc;
 mod unnoticed;

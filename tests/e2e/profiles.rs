@@ -91,3 +91,14 @@ fn missing_values_are_asked_for_or_named() {
     );
     assert_has(&home.fails("dbg profile add a --host b"), "already");
 }
+
+#[test]
+fn with_a_preset_a_profile_needs_only_the_user() {
+    let home = Home::new();
+    home.ok("dbg profile add first --host a --threads 2; dbg profile add big --preset aurora --user ada --gpu all");
+    home.ok("dbg profile add last --host b; dbg profile edit big --gpu 1 --gpu-ranks 0,2");
+    assert_has(&home.ok("dbg profile list"), "big    ada@aurora.alcf.anl.gov");
+    let options = "wrapper = \"gpu_tile_compact.sh\"\ngpu = 1\ngpu-ranks = \"0,2\"\n\n[profiles.last]";
+    assert_has(&home.ok("cat .config/dbg/profiles.toml"), options);
+    assert_has(&home.fails("dbg profile add other --preset absent"), "aurora");
+}

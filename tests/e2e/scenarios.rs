@@ -1,4 +1,4 @@
-//! Runs the sessions in tests/scenarios, on this machine and through connect-back.
+//! Runs the sessions in tests/scenarios, on this machine, through connect-back, and with cuda-gdb on host code.
 //!
 //! | Line | Meaning |
 //! |---|---|
@@ -28,7 +28,7 @@ macro_rules! scenarios {
         mod $name {
             #[test]
             fn local() {
-                super::local(stringify!($name));
+                super::local(stringify!($name), "");
             }
 
             #[test]
@@ -42,9 +42,24 @@ macro_rules! scenarios {
 
 scenarios!(breakpoints, builds, data, faults, hosts, stepping, threads);
 
-fn local(name: &str) {
+/// The others need Python, which conda-forge's cuda-gdb lacks, or threads numbered in the order of their creation.
+#[test]
+#[ignore = "needs tests/install-tools"]
+fn conda_cuda_gdb_on_host_code() {
+    for name in ["breakpoints", "builds", "faults", "stepping"] {
+        local(name, &format!("--debugger {}/bin/cuda-gdb", crate::support::tool("cuda")));
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn kernels_on_a_gpu() {
+    local("kernels", "");
+}
+
+fn local(name: &str, options: &str) {
     let home = Home::new();
-    play(name, |line| home.shell(line), |client, job| (home.dbg(&format!("{client} {job}")), None));
+    play(name, |line| home.shell(line), |client, job| (home.dbg(&format!("{options} {client} {job}")), None));
     home.assert_nothing_left();
 }
 

@@ -1,6 +1,7 @@
 //! The console: reads commands from a person or a script, and decides how the session ends.
 
 mod editor;
+mod gpus;
 mod orders;
 mod parse;
 mod screen;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use dbg_protocol::RankSet;
+use dbg_protocol::action::Query;
 use dbg_protocol::frame::Link;
 use dbg_protocol::session::{Acceptance, Command, FromSession, ToSession};
 use dbg_protocol::state::SourceLine;
@@ -21,14 +23,15 @@ use editor::{Reader, Typed, Typing};
 use screen::Screen;
 use wire::{Wake, Wire};
 
+use crate::profile::Profile;
 use crate::{cli, terminal};
 
 /// Where the session is, which decides what leaving it means.
 pub enum Place {
     /// It ends with this process.
     Local,
-    /// `rejoin` is the command that finds it again, if it outlives its client.
-    Remote { rejoin: Option<String> },
+    /// On the cluster of this profile. `lasting` if it outlives its client.
+    Remote { name: String, profile: Box<Profile>, lasting: bool },
 }
 
 /// A step of a tour: what to say, and the command to suggest.
@@ -43,13 +46,14 @@ struct Console {
     typing: Typing,
     /// `None` for a session that ends with its client.
     rejoin: Option<String>,
+    cluster: Option<(String, Profile)>,
     interactive: bool,
     settle: Duration,
     all: RankSet,
     focus: RankSet,
     /// Where `list` and `more` go on.
     listing: Option<SourceLine>,
-    paging: Option<(String, u64)>,
+    paging: Option<Query>,
     at_start: bool,
     failed: bool,
     left: bool,
@@ -68,15 +72,19 @@ pub async fn run(
     let interactive =
         !script.batch && !script.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     let _modes = interactive.then(terminal::Modes::save);
+    let (rejoin, cluster) = match place {
+        Place::Local => (None, None),
+        Place::Remote { name, profile, lasting } => {
+            (lasting.then(|| format!("dbg listen {name}")), Some((name, *profile)))
+        }
+    };
     let typing = Typing::default();
     let mut console = Console {
         wire: Wire::new(link)?,
         screen: Screen::new(script.json, typing.clone()),
         typing,
-        rejoin: match place {
-            Place::Local => None,
-            Place::Remote { rejoin } => rejoin,
-        },
+        rejoin,
+        cluster,
         interactive,
         settle: script.settle.unwrap_or(Duration::from_secs(if interactive { 2 } else { 30 })),
         all: RankSet::default(),
@@ -160,6 +168,7 @@ impl Console {
                     return Ok(Some(attached || !rejoined));
                 }
                 Wake::Message(message) => self.on_event(message).await?,
+                Wake::Port(news) => self.on_port(news).await?,
                 Wake::Interrupt => {
                     self.interrupted = true;
                     return self.request(RankSet::default(), Command::Quit).await.map(|_| None);
@@ -183,6 +192,7 @@ impl Console {
             };
             match wake {
                 Wake::Message(message) => self.on_event(message).await?,
+                Wake::Port(news) => self.on_port(news).await?,
                 // At a terminal the editor has the keyboard, and reports Ctrl-C itself.
                 Wake::Interrupt if self.interactive => {}
                 Wake::Interrupt => {

@@ -63,10 +63,8 @@ impl Console {
             Order::ShowFocus => self.show_focus(),
             Order::List(location) => return self.list(location).await,
             Order::More => match self.paging.clone() {
-                Some((expression, first)) => {
-                    return self.exchange(focus, Command::Ask(Query::Page { expression, first }), None).await;
-                }
-                None => Shown::failure("the last value that was printed has no further page".into()),
+                Some(query) => return self.exchange(focus, Command::Ask(query), None).await,
+                None => Shown::failure("the last value or table has no further page".into()),
             },
             Order::Disconnect => match &self.rejoin {
                 Some(command) => {
@@ -109,11 +107,12 @@ impl Console {
     }
 
     fn remember(&mut self, answers: &Groups<Answer>, command: Command, shown: &mut Shown) {
-        let mut next_page = None;
+        let mut next_pages = Vec::new();
         for (_, answer) in answers.iter().collect::<Vec<_>>().into_iter().rev() {
             match answer {
-                Answer::Value { more: Some(first), .. } => {
-                    next_page = Some(next_page.map_or(*first, |other: u64| other.min(*first)))
+                Answer::Value { more, .. } => next_pages.extend(more),
+                Answer::Table(table) => {
+                    next_pages.extend(Some(table.first + table.rows.len() as u64).filter(|&end| end < table.total));
                 }
                 Answer::Variables(variables) => self.typing.learn(variables.iter().map(|(name, _)| name.clone())),
                 Answer::Stack(stack) => stack.frames.iter().for_each(|frame| self.learn(frame)),
@@ -121,11 +120,18 @@ impl Console {
                 _ => {}
             }
         }
-        if let Command::Ask(Query::Evaluate { expression, .. } | Query::Page { expression, .. }) = command {
-            self.paging = next_page.map(|first| (expression, first));
-            if self.paging.is_some() {
-                shown.add_note("`more` shows the next page.".into());
+        let next_page = next_pages.into_iter().min();
+        self.paging = match command {
+            Command::Ask(Query::Evaluate { expression, .. } | Query::Page { expression, .. }) => {
+                next_page.map(|first| Query::Page { expression, first })
             }
+            Command::Ask(Query::CudaTable { name, filter, .. }) => {
+                next_page.map(|first| Query::CudaTable { name, filter, first })
+            }
+            _ => return,
+        };
+        if self.paging.is_some() {
+            shown.add_note("`more` shows the next page.".into());
         }
     }
 

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use dbg_protocol::RankSet;
 use dbg_protocol::action::{
-    Access, Breakpoint, BreakpointChange, FrameChoice, Location, MAX_EXPRESSION, Motion, Query, SignalRule, Trigger,
+    Access, Breakpoint, BreakpointChange, FrameChoice, Location, MAX_EXPRESSION, Motion, Query, Setting, SignalRule,
+    Trigger,
 };
 use dbg_protocol::session::Command;
 
@@ -13,6 +14,7 @@ use super::table;
 const STACK_DEPTH: u32 = 200;
 const MAX_STACK_DEPTH: u32 = 100_000;
 const MAX_UNITS: u32 = 4096;
+const MAX_LANE: u32 = 63;
 const MAX_COUNT: u32 = i32::MAX as u32;
 
 /// What a line asks for.
@@ -128,7 +130,7 @@ pub fn handle(rest: &str) -> Result<Order> {
             _ => bail!("`{word}` is none of stop, nostop, pass and nopass"),
         }
     }
-    Ok(Order::Send(Command::Handle(rule)))
+    Ok(Order::Send(Command::Set(Setting::Signal(rule))))
 }
 
 fn location(text: &str) -> Result<Location> {
@@ -198,8 +200,11 @@ pub fn watchpoint(rest: &str, access: Access) -> Result<Order> {
 }
 
 pub fn catch(rest: &str) -> Result<Order> {
+    if rest == "launch" {
+        return cuda_setting("break_on_launch application");
+    }
     with_clauses(rest, false, |head| {
-        ensure!(head == "throw", "only `throw` can be caught; `handle` is for signals");
+        ensure!(head == "throw", "`throw` and `launch` can be caught; `handle` is for signals");
         Ok(Trigger::Throw)
     })
 }
@@ -281,8 +286,45 @@ pub fn thread(rest: &str) -> Result<Order> {
     match rest.split_whitespace().collect::<Vec<_>>()[..] {
         [] => frame(""),
         ["apply", "all", "bt" | "backtrace" | "where"] => backtrace("all"),
-        _ => Ok(ask(Query::SelectThread(number(rest, 1, MAX_COUNT)?))),
+        _ => {
+            let (thread, lane) = rest.split_once(':').map_or((rest, None), |(thread, lane)| (thread, Some(lane)));
+            let lane = lane.map(|lane| number(lane, 0, MAX_LANE)).transpose()?;
+            Ok(ask(Query::SelectThread(number(thread, 1, MAX_COUNT)?, lane)))
+        }
     }
+}
+
+pub fn lane(rest: &str) -> Result<Order> {
+    Ok(ask(Query::SelectLane(number(rest, 0, MAX_LANE)?)))
+}
+
+/// Words such as `block (1,0,0) thread 5`, which cuda-gdb reads.
+fn coordinates(rest: &str) -> Result<String> {
+    let plain = rest.chars().all(|letter| letter.is_ascii_alphanumeric() || " (),".contains(letter));
+    ensure!(plain && rest.len() <= 120, "coordinates are written like `block (1,0,0) thread 5`");
+    Ok(rest.into())
+}
+
+pub fn cuda(rest: &str) -> Result<Order> {
+    // Without a number, it is a question.
+    let is_switch = rest.contains(|letter: char| letter.is_ascii_digit());
+    Ok(ask(Query::SelectCudaThread(coordinates(if is_switch { rest } else { "" })?)))
+}
+
+pub fn cuda_table(rest: &str) -> Result<Order> {
+    const NAMES: [&str; 8] = ["devices", "sms", "warps", "lanes", "kernels", "blocks", "threads", "contexts"];
+    let (name, filter) = rest.split_once(' ').unwrap_or((rest, ""));
+    ensure!(NAMES.contains(&name), "name one of: {}", NAMES.join(", "));
+    Ok(ask(Query::CudaTable { name: name.into(), filter: coordinates(filter.trim())?, first: 0 }))
+}
+
+fn cuda_setting(rest: &str) -> Result<Order> {
+    let plain = rest.chars().all(|letter| letter.is_ascii_alphanumeric() || " _".contains(letter));
+    let (name, value) = rest
+        .split_once(' ')
+        .filter(|_| plain)
+        .context("give a name and a value, as in `set cuda api_failures stop`")?;
+    Ok(Order::Send(Command::Set(Setting::Cuda { name: name.into(), value: value.trim().into() })))
 }
 
 pub fn list(rest: &str) -> Result<Order> {
@@ -318,6 +360,9 @@ pub fn display(rest: &str) -> Result<Order> {
 }
 
 pub fn assignment(rest: &str) -> Result<Order> {
+    if let Some(setting) = rest.strip_prefix("cuda ").filter(|_| !rest.contains('=')) {
+        return cuda_setting(setting.trim());
+    }
     let rest = rest.strip_prefix("variable ").or(rest.strip_prefix("var ")).unwrap_or(rest);
     ensure!(rest.contains('='), "`set` changes the program's data; gdb's own settings go in --debugger-arg");
     expression(rest.trim()).map(ask)

@@ -2,6 +2,7 @@
 
 use std::io::{Write, stdout};
 
+use dbg_protocol::Rank;
 use dbg_protocol::session::{Origin, Output};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
@@ -46,6 +47,13 @@ impl Screen {
 
     pub fn notice(&mut self, text: String) {
         self.event("notice", &Shown::note(text));
+    }
+
+    pub fn simulator(&mut self, rank: Rank, port: u16, text: String) {
+        if self.json {
+            return self.line(&json!({"event": "simulator", "ranks": rank.to_string(), "port": port, "text": text}));
+        }
+        self.say(&format!("[{rank}] {text}"));
     }
 
     /// The cause of a session's end goes to standard error in any case.
@@ -130,9 +138,15 @@ impl Screen {
 
     fn object(&mut self, mut object: Value, shown: &Shown) {
         let groups = |groups: &[Group]| -> Value {
-            let group = |group: &Group| match group.failed {
-                true => json!({"ranks": group.ranks.to_string(), "text": group.text, "failed": true}),
-                false => json!({"ranks": group.ranks.to_string(), "text": group.text}),
+            let group = |group: &Group| {
+                let mut object = json!({"ranks": group.ranks.to_string(), "text": group.text});
+                if group.failed {
+                    object["failed"] = true.into();
+                }
+                if let Some(table) = &group.table {
+                    object["table"] = json!(table);
+                }
+                object
             };
             groups.iter().map(group).collect()
         };

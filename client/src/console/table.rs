@@ -56,7 +56,7 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("watch", &[], "[-l] EXPRESSION …", "Stop when a value changes; with `-l`, its memory, also after its frame has returned", |rest| parse::watchpoint(rest, Access::Write)),
         entry("rwatch", &[], "EXPRESSION …", "Stop when it is read", |rest| parse::watchpoint(rest, Access::Read)),
         entry("awatch", &[], "EXPRESSION …", "Stop when it is read or written", |rest| parse::watchpoint(rest, Access::Any)),
-        entry("catch", &[], "throw …", "Stop where a C++ exception is thrown", parse::catch),
+        entry("catch", &[], "throw …|launch", "Stop where a C++ exception is thrown, or a CUDA kernel starts", parse::catch),
         entry("info breakpoints", &["info b", "info watchpoints"], "", "List them, with their hits", |rest| nothing(rest, Order::Send(Command::ListBreakpoints))),
         entry("condition", &[], "ID [CONDITION]", "Change or remove a condition", parse::condition),
         entry("hits", &[], "ID N", "Stop from a rank's Nth hit on", |rest| parse::counted(rest, 1, BreakpointChange::Hits)),
@@ -71,7 +71,7 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("up", &[], "[N]", "Select the caller", |rest| Ok(ask(Query::SelectFrame(FrameChoice::Relative(parse::count(rest)? as i32))))),
         entry("down", &[], "[N]", "Select the callee", |rest| Ok(ask(Query::SelectFrame(FrameChoice::Relative(-(parse::count(rest)? as i32)))))),
         entry("info threads", &["threads"], "", "List the threads, equal ones once", |rest| nothing(rest, ask(Query::Threads))),
-        entry("thread", &["t"], "N", "Select a thread", parse::thread),
+        entry("thread", &["t"], "N[:LANE]", "Select a thread", parse::thread),
         entry("list", &["l"], "[LOCATION]", "Show source lines; again, the next ones", parse::list),
         entry("info sharedlibrary", &[], "", "List the loaded libraries", |rest| nothing(rest, ask(Query::Libraries))),
         entry("disassemble", &["disas"], "[ADDRESS]", "Show instructions", parse::disassemble),
@@ -79,7 +79,7 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
     ("Data", &[
         entry("print", &["p", "call", "output"], "[/FORMAT] EXPRESSION", "Show a value", |rest| parse::expression(rest).map(ask)),
         entry("printf", &[], "\"FORMAT\",ARGUMENTS…", "Show values in a format", parse::printf),
-        entry("more", &[], "", "Show the next page of the last value", |rest| nothing(rest, Order::More)),
+        entry("more", &[], "", "Show the next page of the last value or table", |rest| nothing(rest, Order::More)),
         entry("set", &[], "[var] TARGET = VALUE", "Change a variable or a `$register`", parse::assignment),
         entry("info locals", &[], "", "Show the frame's variables", |rest| nothing(rest, ask(Query::Variables(Scope::Locals)))),
         entry("info args", &[], "", "Show its arguments", |rest| nothing(rest, ask(Query::Variables(Scope::Arguments)))),
@@ -90,6 +90,11 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("ptype", &[], "EXPRESSION", "Show a type's members", |rest| parse::type_of(rest, true)),
         entry("display", &["info display"], "[[/FORMAT] EXPRESSION]", "Show a value at every stop", parse::display),
         entry("undisplay", &[], "[ID…]", "Stop showing these, or all", |rest| Ok(Order::Send(Command::RemoveWatches(parse::ids(rest)?)))),
+    ]),
+    ("GPUs", &[
+        entry("cuda", &[], "[COORDINATES]", "Show or select a CUDA thread, as in `cuda block 1 thread (5,0,0)`; `set cuda NAME VALUE` changes cuda-gdb's settings", parse::cuda),
+        entry("info cuda", &[], "TABLE [COORDINATES]", "List devices, sms, warps, lanes, kernels, blocks, threads or contexts", parse::cuda_table),
+        entry("lane", &[], "N", "Select a lane of a thread of an Intel GPU", parse::lane),
     ]),
     ("Help", &[entry("help", &["h", "?"], "[COMMAND]", "List the commands, or describe one", |rest| help(rest).map(Order::Say))]),
 ];

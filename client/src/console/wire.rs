@@ -10,6 +10,7 @@ use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Console;
+use super::gpus::{FromPort, Ports};
 use super::show::{self, Shown};
 
 pub struct Wire {
@@ -23,11 +24,12 @@ pub struct Wire {
     terminate: Signal,
     /// The ranks whose part of the last reply was shown ahead of it.
     pub shown_early: RankSet,
+    pub ports: Ports,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is only returned, and nearly always a message")]
 pub enum Wake {
     Message(FromSession),
+    Port(FromPort),
     Interrupt,
 }
 
@@ -44,6 +46,7 @@ impl Wire {
             hang_up,
             terminate,
             shown_early: RankSet::default(),
+            ports: Ports::new(),
         })
     }
 
@@ -78,13 +81,14 @@ impl Console {
         }
         self.screen.flush();
         self.wire.acknowledge().await;
-        let Wire { link, interrupt, hang_up, terminate, .. } = &mut self.wire;
+        let Wire { link, interrupt, hang_up, terminate, ports, .. } = &mut self.wire;
         let cause = tokio::select! {
             biased;
             () = std::future::ready(()), if self.screen.broken => "standard output was closed",
             _ = interrupt.recv() => return Ok(Wake::Interrupt),
             _ = hang_up.recv() => "the terminal has hung up",
             _ = terminate.recv() => "terminated",
+            Some(news) = ports.news.recv() => return Ok(Wake::Port(news)),
             message = link.next() => match message {
                 Some(Ok(message)) => return Ok(Wake::Message(message)),
                 _ => "the link to the job is lost",
@@ -113,6 +117,7 @@ impl Console {
                     return Ok(reply);
                 }
                 Wake::Message(message) => self.on_event(message).await?,
+                Wake::Port(news) => self.on_port(news).await?,
                 Wake::Interrupt => {
                     self.interrupted = !self.interactive;
                     self.screen.say("");
@@ -142,6 +147,9 @@ impl Console {
                 self.screen.notice(format!("{bytes} bytes of output are left out here. The job's own output has them."))
             }
             FromSession::Notice(text) => self.screen.notice(text),
+            FromSession::Needs(need) => self.provide(need).await?,
+            FromSession::Simulator { rank, index } => self.on_simulator(rank, index).await,
+            FromSession::Tunnel(parcel) => self.wire.ports.deliver(parcel),
             FromSession::Failed(cause) => bail!("{cause}"),
             FromSession::Ready { .. } | FromSession::Reply(..) => {}
         }

@@ -1,18 +1,19 @@
 //! `dbg profile …`
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use dbg_protocol::job::Options;
 use dbg_protocol::relay::{Check, FromRelay, ToRelay};
 use futures_util::{SinkExt, StreamExt};
-use toml_edit::{Array, Item, Table, Value};
+use toml_edit::{Array, DocumentMut, Item, Table, Value};
 
-use super::{Profiles, Word, split_user};
+use super::{PRESETS, Profiles, Word, split_user};
 use crate::cli::{ProfileArgs, ProfileCommand};
 use crate::login;
 use crate::terminal::{self, harmless, note};
 
 pub async fn run(command: ProfileCommand) -> Result<i32> {
     match command {
-        ProfileCommand::Add { name, settings } => add(name, settings).await?,
+        ProfileCommand::Add { name, preset, settings } => add(name, preset, settings).await?,
         ProfileCommand::List => list()?,
         ProfileCommand::Show { name } => {
             let profiles = Profiles::load()?;
@@ -35,8 +36,11 @@ pub async fn run(command: ProfileCommand) -> Result<i32> {
     Ok(0)
 }
 
-async fn add(name: Option<String>, mut settings: ProfileArgs) -> Result<()> {
+async fn add(name: Option<String>, preset: Option<String>, mut settings: ProfileArgs) -> Result<()> {
     let known = Profiles::load()?;
+    let text = PRESETS.iter().find(|(own, _)| Some(*own) == preset.as_deref()).map_or("", |(_, text)| text);
+    let preset = text.parse::<DocumentMut>()?.into_table();
+    settings.host = settings.host.or_else(|| Some(preset.get("host")?.as_str()?.into()));
     let asks = name.is_none() || settings.host.is_none();
     let name =
         required(name, "Name of the profile", "give the profile's name: dbg profile add NAME --host HOST").await?;
@@ -66,14 +70,23 @@ async fn add(name: Option<String>, mut settings: ProfileArgs) -> Result<()> {
     Profiles::rewrite(|old, profiles| {
         is_new(old)?;
         profiles[&name] = if profiles.is_inline_table() {
-            toml_edit::value(toml_edit::InlineTable::new())
+            toml_edit::value(preset.into_inline_table())
         } else {
-            Table::new().into()
+            unplaced(preset).into()
         };
         apply(settings, &mut profiles[&name])
     })?;
     println!("Added {name} to {}. Next: dbg profile test {name}", Profiles::path()?.display());
     Ok(())
+}
+
+/// A table from another document would keep its position in that one.
+fn unplaced(mut table: Table) -> Table {
+    table.set_position(None);
+    for inner in table.iter_mut().filter_map(|(_, item)| item.as_table_mut()) {
+        inner.set_position(None);
+    }
+    table
 }
 
 async fn required(given: Option<String>, prompt: &str, remedy: &str) -> Result<String> {
@@ -113,18 +126,27 @@ fn apply(settings: ProfileArgs, profile: &mut Item) -> Result<()> {
     set(profile, "port", settings.port.map(|port| i64::from(port).into()));
     set(profile, "setup", list(settings.setup));
     set(profile, "shared-dir", settings.shared_dir.map(Value::from));
-    let options = settings.options;
+    let options = Options::from(settings.options);
     if options != Default::default() {
         if profile.is_table() {
             profile["options"].or_insert(Table::new().into());
         }
         let table = &mut profile["options"];
-        set(table, "engine", options.engine.map(Value::from));
+        set(table, "engine", options.engine.map(|engine| engine.name().into()));
         set(table, "debugger", options.debugger.map(Value::from));
-        set(table, "debugger-args", list(options.debugger_arg));
+        set(table, "debugger-args", list(options.debugger_args));
         set(table, "wrapper", options.wrapper.map(Value::from));
         set(table, "threads", options.threads.map(|threads| i64::from(u32::from(threads)).into()));
         set(table, "aslr", options.aslr.then(|| true.into()));
+        // Each of these two would contradict the other.
+        if let Some(table) = table.as_table_like_mut().filter(|_| options.gpu.is_some() || options.all_gpus) {
+            table.remove(if options.all_gpus { "gpu" } else { "all-gpus" });
+        }
+        set(table, "gpu", options.gpu.map(|gpu| i64::from(gpu).into()));
+        set(table, "all-gpus", options.all_gpus.then(|| true.into()));
+        set(table, "gpu-ranks", options.gpu_ranks.map(|ranks| String::from(ranks).into()));
+        set(table, "gdbserver", options.gdbserver.map(Value::from));
+        set(table, "gdbserver-sha256", options.gdbserver_sha256.map(|digest| digest.0.into()));
     }
     Ok(())
 }

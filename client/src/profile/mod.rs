@@ -9,6 +9,9 @@ use dbg_protocol::relay::Site;
 pub use file::Profiles;
 use serde::{Deserialize, Serialize};
 
+/// The settings of known sites, by name.
+pub const PRESETS: [(&str, &str); 1] = [("aurora", include_str!("../../../configs/presets/aurora.toml"))];
+
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Profile {

@@ -4,39 +4,39 @@
 
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use dbg_protocol::Rank;
 use rustix::process::Signal;
 use rustix::stdio::stdin;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use crate::program;
+use crate::engine::Debugger;
+use crate::environment::host_name;
+use crate::gpu::choice::Chooser;
+use crate::program::{self, refusal::why_untraceable};
 use crate::sys::{self, ptrace};
 use crate::wrapper::socket::{Arrival, Socket};
 
 pub enum Intake {
     Arrived(Arrival, Vec<OwnedFd>),
-    AtProgram {
-        rank: Rank,
-        pid: i32,
-    },
-    /// `cause` continues a sentence that starts with the rank.
-    Failed {
-        rank: Rank,
-        cause: String,
-    },
+    /// With the debugger that it is to get.
+    AtProgram(Rank, i32, Arc<Debugger>),
+    Failed(Rank, String),
 }
 
 /// Each rank has a thread for as long as it is followed, since a tracer is a thread.
-pub fn accept_all(events: UnboundedSender<Intake>) {
+pub fn accept_all(events: UnboundedSender<Intake>, chooser: Arc<Chooser>) {
+    let runtime = Handle::current();
     std::thread::spawn(move || {
         while let Ok(wrapper) = Socket::accept(stdin()) {
-            let events = events.clone();
+            let (events, chooser, runtime) = (events.clone(), chooser.clone(), runtime.clone());
             // A wrapper that goes away has told the launcher why.
-            std::thread::spawn(move || drop(take(&wrapper, &events)));
+            std::thread::spawn(move || drop(take(&wrapper, &events, &chooser, &runtime)));
         }
     });
 }
@@ -52,20 +52,25 @@ pub async fn refuse_all(cause: String) {
     while let Ok(Some(_)) = tokio::time::timeout(Duration::from_secs(1), refusals.recv()).await {}
 }
 
-fn take(wrapper: &Socket, events: &UnboundedSender<Intake>) -> Result<()> {
+fn take(wrapper: &Socket, events: &UnboundedSender<Intake>, chooser: &Chooser, runtime: &Handle) -> Result<()> {
     wrapper.send(&Ok::<_, ()>(std::process::id()), &[])?;
     let (arrival, descriptors): (Arrival, _) = wrapper.receive()?;
-    let (rank, root, named) = (arrival.rank, arrival.pid, arrival.program.clone());
-    let verdict = match ptrace::seize(root) {
-        Err(error) => Err(format!("cannot trace rank {rank}: {error}. {}", program::refusal::why_untraceable(root))),
-        Ok(()) => events.send(Intake::Arrived(arrival, descriptors)).map_err(|_| "the job is being ended".to_owned()),
-    };
-    wrapper.send(&verdict, &[])?;
-    if verdict.is_ok() {
-        let _ = events.send(match follow(root, named.as_ref().map(Path::new)) {
-            Ok(pid) => Intake::AtProgram { rank, pid },
-            Err(cause) => Intake::Failed { rank, cause },
-        });
+    let (rank, root, scripted) = (arrival.rank, arrival.pid, arrival.scripted);
+    let named = arrival.program.clone().map(PathBuf::from);
+    let tell = |event| events.send(event).map_err(|_| anyhow!("the job is being ended"));
+    let on_node = |error| anyhow!("{}: {error:#}", host_name());
+    tell(Intake::Arrived(arrival, descriptors))?;
+    let outcome = (|| {
+        let variables = runtime.block_on(chooser.prepare(rank, root, named.as_deref(), scripted)).map_err(on_node)?;
+        ptrace::seize(root).map_err(|error| anyhow!("cannot trace rank {rank}: {error}. {}", why_untraceable(root)))?;
+        wrapper.send(&variables, &[])?;
+        let pid = follow(root, named.as_deref()).map_err(|cause| anyhow!("rank {rank} on {} {cause}", host_name()))?;
+        tell(Intake::AtProgram(rank, pid, runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?))
+    })();
+    if let Err(error) = outcome {
+        tell(Intake::Failed(rank, format!("{error:#}")))?;
+        // A wrapper that still waits is killed with the job. Its own failure would overtake the cause.
+        wrapper.receive::<()>()?;
     }
     Ok(())
 }

@@ -7,25 +7,30 @@ mod intake;
 mod output;
 
 use std::ffi::OsStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use batch::Batch;
-use dbg_protocol::Rank;
 use dbg_protocol::agent::{Caller, FromAgent, NodeSetup, ToAgent};
 use dbg_protocol::frame::{self, Link};
+use dbg_protocol::job::Attach;
 use dbg_protocol::session::{Origin, Output};
-use dbg_protocol::state::State;
+use dbg_protocol::state::{Reason, State};
+use dbg_protocol::{Rank, RankSet};
 use futures_util::{SinkExt, StreamExt};
 use intake::Intake;
 use output::Pumps;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::time::MissedTickBehavior;
 
 use crate::engine::gdb::GdbEngine;
 use crate::engine::{Engine, Event, Origin as Start};
 use crate::environment::host_name;
+use crate::gpu::choice::Chooser;
+use crate::gpu::tpc;
 use crate::net::{self, card};
 use crate::sys;
 use crate::ticket::Ticket;
@@ -59,57 +64,59 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let net::Queued { mut incoming, outgoing, flushed } = net::queued(link);
     let (engine_events, mut events) = unbounded_channel();
     let (intake_events, mut arrivals) = unbounded_channel();
-    let engine = match start(&setup, engine_events, &outgoing) {
-        Ok(engine) => engine,
-        Err(error) => {
-            let _ = outgoing.send(FromAgent::Failed(format!("{error:#}")));
-            // Closing first would let the launcher's failure overtake the cause.
-            incoming.next().await;
-            drop(outgoing);
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, flushed).await;
-            return Ok(());
-        }
-    };
-    if setup.attach.is_none() {
-        intake::accept_all(intake_events);
-    }
+    // The node is restored after the session has gone, so what is told of that has a queue of its own.
+    let (node_news, mut from_node) = unbounded_channel();
     let mut agent = Agent {
-        engine,
+        engine: Box::new(GdbEngine::new(&setup, engine_events)),
+        origin: if setup.attach.is_some() { Start::Attached } else { Start::Launched },
+        chooser: Arc::new(Chooser::new(&setup, node_news)),
         pumps: Pumps::new(outgoing.clone()),
         batch: Batch::new(outgoing.clone()),
         session: outgoing,
         roots: Vec::new(),
+        unfinished: RankSet::default(),
     };
-    let mut termination = sys::process::termination()?;
+    match &setup.attach {
+        Some(target) => agent.attach(target, intake_events),
+        None => intake::accept_all(intake_events, agent.chooser.clone()),
+    }
+    let (mut termination, mut poll) = (sys::process::termination()?, tokio::time::interval(tpc::POLL_INTERVAL));
+    poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let kill = loop {
         tokio::select! {
+            biased;
+            Some(news) = from_node.recv() => agent.send(news),
+            Some(arrival) = arrivals.recv() => agent.on_intake(arrival),
             message = incoming.next() => match message {
-                Some(Ok(ToAgent::Act(id, ranks, action))) => {
-                    agent.batch.expect(id, ranks.clone());
-                    agent.engine.act(id, &ranks, &action);
-                }
-                Some(Ok(ToAgent::Credit(bytes))) => agent.pumps.credit(bytes),
                 Some(Ok(ToAgent::End { kill })) => break kill,
+                Some(Ok(message)) => agent.on_message(message).await,
                 // Without a session, the job is worth more running on than ended.
                 _ => break false,
             },
-            Some(arrival) = arrivals.recv() => agent.on_intake(arrival),
-            Some(event) = events.recv() => agent.on_event(event).await,
-            () = agent.batch.due() => agent.batch.flush(),
             _ = &mut termination => break false,
+            () = agent.batch.due() => agent.batch.flush(),
+            _ = poll.tick(), if agent.chooser.simulators().any_to_come() => agent.chooser.simulators().poll(),
+            Some(event) = events.recv() => agent.on_event(event).await,
         }
     };
 
+    let (chooser, own) = (agent.chooser.clone(), agent.own_processes());
     if kill {
         agent.roots.iter().for_each(|root| root.kill());
     }
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, agent.engine.end(kill)).await;
     let passing_on = agent.pumps.stop_copying();
+    if kill || agent.origin == Start::Attached {
+        // An attached job runs on, and so counts as work that a reset would hit.
+        chooser.restore(if kill { &own } else { &[] }).await;
+    }
+    std::iter::from_fn(|| from_node.try_recv().ok()).for_each(|news| drop(agent.session.send(news)));
     drop((agent.batch, agent.session, arrivals));
     let _ = tokio::time::timeout(CLOSE_TIMEOUT, flushed).await;
     // Ranks that were let go still write into our pipes.
     let patience = if kill { Duration::from_secs(1) } else { Duration::MAX };
     let _ = tokio::time::timeout(patience, passing_on).await;
+    chooser.restore(&[]).await;
     Ok(())
 }
 
@@ -127,39 +134,69 @@ async fn connect(ticket: &Ticket) -> Result<(Link<ToAgent, FromAgent>, NodeSetup
     }
 }
 
-fn start(
-    setup: &NodeSetup,
-    events: UnboundedSender<Event>,
-    session: &UnboundedSender<FromAgent>,
-) -> Result<Box<dyn Engine>> {
-    let mut engine = Box::new(GdbEngine::new(setup, events)?);
-    if let Some(target) = &setup.attach {
-        let found = discover::ranks(target)?;
-        let _ = session.send(FromAgent::Found(found.keys().copied().collect()));
-        found.into_iter().for_each(|(rank, pid)| engine.adopt(rank, pid, Start::Attached));
-    }
-    Ok(engine)
-}
-
 struct Agent {
     engine: Box<dyn Engine>,
+    origin: Start,
+    chooser: Arc<Chooser>,
     pumps: Pumps,
     batch: Batch,
     session: UnboundedSender<FromAgent>,
     /// The processes that the launcher started. One may be a script that outlives its program.
     roots: Vec<sys::process::Handle>,
+    /// The ranks that have not reached their exit.
+    unfinished: RankSet,
 }
 
 impl Agent {
+    fn attach(&mut self, target: &Attach, events: UnboundedSender<Intake>) {
+        let found = match discover::ranks(target) {
+            Ok(found) => found,
+            Err(error) => return self.send(FromAgent::Failed(format!("{error:#}"))),
+        };
+        self.unfinished = found.keys().copied().collect();
+        self.send(FromAgent::Found(self.unfinished.clone()));
+        let chooser = self.chooser.clone();
+        tokio::spawn(async move {
+            for (rank, pid) in found {
+                let _ = events.send(match chooser.debugger(rank, pid).await {
+                    Ok(debugger) => Intake::AtProgram(rank, pid, debugger),
+                    Err(error) => Intake::Failed(rank, format!("{}: {error:#}", host_name())),
+                });
+            }
+        });
+    }
+
+    async fn on_message(&mut self, message: ToAgent) {
+        match message {
+            ToAgent::Act(id, ranks, action) => {
+                self.batch.expect(id, ranks.clone());
+                self.engine.act(id, &ranks, &action);
+            }
+            ToAgent::Credit(bytes) => self.pumps.credit(bytes),
+            ToAgent::Provide(provisions) => drop(self.chooser.provisions.send_replace(provisions)),
+            ToAgent::Tunnel(parcel) => self.chooser.simulators().deliver(parcel),
+            ToAgent::Vacate => {
+                self.engine.freeze();
+                self.chooser.restore(&self.own_processes()).await;
+            }
+            ToAgent::Setup(_) | ToAgent::End { .. } => {}
+        }
+    }
+
+    fn own_processes(&self) -> Vec<i32> {
+        self.roots.iter().map(|root| root.pid).collect()
+    }
+
     fn on_intake(&mut self, intake: Intake) {
         match intake {
             Intake::Arrived(arrival, descriptors) => {
                 self.send(FromAgent::Arrived { rank: arrival.rank, size: arrival.size });
+                self.unfinished.insert(arrival.rank);
                 self.roots.extend(sys::process::Handle::of(arrival.pid));
                 self.pumps.start(arrival.rank, descriptors);
             }
-            Intake::AtProgram { rank, pid } => self.engine.adopt(rank, pid, Start::Launched),
-            Intake::Failed { rank, cause } => self.fail(rank, format!("rank {rank} on {} {cause}", host_name())),
+            Intake::AtProgram(rank, pid, debugger) => self.engine.adopt(rank, pid, self.origin, debugger),
+            Intake::Failed(rank, cause) => self.fail(rank, cause),
         }
     }
 
@@ -177,6 +214,14 @@ impl Agent {
             Event::Changed(rank, state) => {
                 if state != State::Running {
                     self.pumps.drain(rank).await;
+                }
+                let exiting = matches!(state.reason(), Some(Reason::Exiting { .. }));
+                if exiting || matches!(state, State::Exited(_) | State::Killed(_)) {
+                    self.unfinished -= &RankSet::one(rank);
+                }
+                // The last rank is held until the session hears of it, and the scheduler may kill the agent with it.
+                if self.unfinished.is_empty() {
+                    self.chooser.restore(&self.own_processes()).await;
                 }
                 self.batch.changed(rank, state);
             }

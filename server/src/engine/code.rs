@@ -56,12 +56,14 @@ pub fn abort_cause(function: &str) -> Option<&'static str> {
 /// Signals that mean the program is at fault.
 pub fn is_fatal(signal: &str) -> bool {
     matches!(signal, "SIGSEGV" | "SIGBUS" | "SIGFPE" | "SIGILL" | "SIGABRT" | "SIGSYS" | "SIGTRAP")
+        || signal.starts_with("CUDA_EXCEPTION")
 }
 
 /// Libraries that are not the user's code, even where they have debug information.
 pub fn is_runtime_library(path: &str) -> bool {
     const STEMS: &str = "ld libasan libc libc++ libc++abi libdl libfabric libgcc_s libgfortran libgomp libhwloc libifcore \
         libiomp5 liblsan libm libmpi libmpich libmpichfort libmpicxx libmpifort libomp libopen libpmi libpmi2 libpmix \
+        libcuda libcudart libsycl libomptarget libze_loader libze_intel_gpu libur_loader \
         libpthread libquadmath librt libstdc++ libtsan libubsan libucm libucp libucs libuct";
     let name = file_name(path);
     let stem = name.split(['.', '-']).next().unwrap_or_default();
@@ -71,7 +73,9 @@ pub fn is_runtime_library(path: &str) -> bool {
 /// Headers of the system and the compiler, whose code is compiled into the user's.
 pub fn is_system_source(path: &str) -> bool {
     path.starts_with("/usr/include/")
-        || ["/include/c++/", "/lib/gcc/", "/libsanitizer/"].iter().any(|part| path.contains(part))
+        || ["/include/c++/", "/lib/gcc/", "/libsanitizer/", "/include/sycl/", "-linux/include/"]
+            .iter()
+            .any(|part| path.contains(part))
 }
 
 /// Whether code of this file may also be in libraries that are not loaded yet.

@@ -19,6 +19,12 @@ pub fn is_elf(path: &Path) -> bool {
     File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == object::elf::ELFMAG
 }
 
+/// The processor that it is for, as Rust names it. `None` for a script.
+pub fn architecture(path: &Path) -> Option<String> {
+    let bytes = crate::sys::map(path).ok()?;
+    Some(format!("{:?}", object::File::parse(&*bytes).ok()?.architecture()).to_lowercase())
+}
+
 impl Elf {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = crate::sys::map(path)?;

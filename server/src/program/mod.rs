@@ -1,5 +1,6 @@
 //! Which of the executables that a rank runs is the user's program.
 
+pub mod device;
 pub mod elf;
 pub mod refusal;
 

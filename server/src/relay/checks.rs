@@ -1,16 +1,14 @@
 //! The part of `dbg profile test` that runs on the login node.
 
-use std::ffi::OsStr;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use dbg_protocol::relay::{Check, FromRelay, Site};
 use futures_util::SinkExt;
 use tokio::io::AsyncWriteExt;
 
 use super::Desktop;
 use super::listen::connect_command;
-use crate::engine::gdb::find_debugger;
-use crate::environment::{self, host_name};
+use crate::environment::{self, Variables, host_name};
+use crate::gpu::tool::{self, Tool};
 use crate::net::card::{self, Folder, Kind};
 use crate::net::door::{Door, Reach};
 
@@ -25,18 +23,14 @@ pub async fn run(desktop: &mut Desktop, site: &Site, debugger: Option<&str>) -> 
     };
     report("shared folder", meet(site).await).await?;
     let variables = environment::after_setup(&site.setup).await;
-    let search_path = variables
-        .as_ref()
-        .ok()
-        .and_then(|variables| variables.get(OsStr::new("PATH")).cloned())
-        .or_else(|| std::env::var_os("PATH"));
+    let prepared = variables.as_ref().map_or_else(|_| std::env::vars_os().collect(), Variables::clone);
     if !site.setup.is_empty() {
         let outcome = variables
             .map(|_| site.setup.join("; "))
             .map_err(|error| anyhow::anyhow!("{error:#}; correct it with `dbg profile edit`"));
         report("set-up lines", outcome).await?;
     }
-    report("debugger", version(debugger, search_path.as_deref()).await).await?;
+    report("debugger", version(debugger, &prepared).await).await?;
     Ok(desktop.send(FromRelay::AllChecked { hint: connect_command(site) }).await?)
 }
 
@@ -53,15 +47,10 @@ async fn meet(site: &Site) -> Result<String> {
     Ok(format!("{} takes cards, and {} takes links", folder.base().display(), host_name()))
 }
 
-async fn version(debugger: Option<&str>, search_path: Option<&OsStr>) -> Result<String> {
-    let path = find_debugger(debugger, search_path)?;
-    let output = tokio::process::Command::new(&path).arg("--version").output().await?;
-    let said = String::from_utf8_lossy(if output.status.success() { &output.stdout } else { &output.stderr });
-    let first = said.lines().next().unwrap_or_default();
-    ensure!(
-        output.status.success(),
-        "{} does not start: {first}; name another with `dbg profile edit --debugger`",
-        path.display()
-    );
-    Ok(format!("{}: {first}", path.display()))
+async fn version(debugger: Option<&str>, variables: &Variables) -> Result<String> {
+    let name = debugger.unwrap_or("gdb");
+    let path = tool::find(name, variables).with_context(|| tool::not_found(name))?;
+    let tool = Tool::examine(path, variables).await;
+    let tool = tool.map_err(|error| anyhow::anyhow!("{error:#}; name another with `dbg profile edit --debugger`"))?;
+    Ok(format!("{}: {}", tool.path.display(), tool.banner.lines().next().unwrap_or_default()))
 }

@@ -17,7 +17,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
-use crate::{environment, role, sys};
+use crate::gpu::tpc;
+use crate::{debuggers, environment, role, sys};
+
+const DIAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 type Desktop = Link<ToRelay, FromRelay>;
 
@@ -56,11 +59,13 @@ async fn serve(mut desktop: Desktop) {
         }
         Ok(ToRelay::Listen(site)) => listen::until_chosen(&mut desktop, &site).await,
         Ok(ToRelay::Attach { site, target }) => attach(&site, &target).await.map(Some),
+        Ok(ToRelay::HostDebuggers(site)) => host_debuggers(&mut desktop, &site).await.map(|()| None),
+        Ok(ToRelay::Dial { host, port }) => dial(&mut desktop, &host, port).await.map(Some),
         _ => Ok(None),
     };
     match session {
         Ok(Some(mut session)) => {
-            // Neither side speaks before `Joined` has arrived, so nothing is left in a buffer.
+            // The desktop says nothing before `Joined` has arrived, so nothing is left in a buffer.
             if desktop.send(FromRelay::Joined).await.is_ok() {
                 let _ = tokio::io::copy_bidirectional(desktop.get_mut(), &mut session).await;
             }
@@ -91,4 +96,34 @@ async fn attach(site: &Site, target: &Attach) -> Result<Pipe> {
         .context("cannot start a session")?;
     ours.set_nonblocking(true)?;
     Ok(Box::new(tokio::net::UnixStream::from_std(ours)?))
+}
+
+async fn host_debuggers(desktop: &mut Desktop, site: &Site) -> Result<()> {
+    let invitation = debuggers::launch(environment::after_setup(&site.setup).await?).await?;
+    Ok(desktop.send(FromRelay::Hosting(invitation)).await?)
+}
+
+/// A simulator that listens only on its node's loopback address is reached by ssh.
+async fn dial(desktop: &mut Desktop, host: &str, port: u16) -> Result<Pipe> {
+    let direct = tokio::time::timeout(DIAL_TIMEOUT, tokio::net::TcpStream::connect((host, port))).await;
+    let failure = match direct.unwrap_or_else(|late| Err(late.into())) {
+        Ok(stream) => {
+            stream.set_nodelay(true)?;
+            if !stream.peer_addr()?.ip().is_loopback() {
+                desktop.send(FromRelay::Notice(format!("Note: {}.", tpc::exposure(host, port)))).await?;
+            }
+            return Ok(Box::new(stream));
+        }
+        Err(error) => error,
+    };
+    let mut ssh = tokio::process::Command::new("ssh");
+    ssh.args(["-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-W", &format!("127.0.0.1:{port}"), "--", host]);
+    let mut ssh = ssh
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .with_context(|| format!("cannot reach {host}:{port}: {failure}"))?;
+    let (output, input) = ssh.stdout.take().zip(ssh.stdin.take()).expect("they are piped");
+    Ok(Box::new(tokio::io::join(output, input)))
 }

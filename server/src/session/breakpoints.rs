@@ -85,14 +85,14 @@ impl Context {
         Reply::Breakpoints(self.session.job.borrow().breakpoints.values().cloned().collect(), bindings)
     }
 
-    /// Gives a new run the signal rules and breakpoints of the last.
+    /// Gives a new run the settings and breakpoints of the last.
     pub async fn restore(&self) {
-        let (rules, table, all) = {
+        let (settings, table, all) = {
             let job = self.session.job.borrow();
-            (job.signal_rules.clone(), job.breakpoints.clone(), job.run.arrived.clone())
+            (job.settings.clone(), job.breakpoints.clone(), job.run.arrived.clone())
         };
-        for (ranks, rule) in rules {
-            self.ask(&(&ranks & &all), Action::Handle(rule)).await;
+        for (ranks, setting) in settings {
+            self.ask(&(&ranks & &all), Action::Set(setting)).await;
         }
         for (id, row) in table {
             let answers = self.ask(&(&row.ranks & &all), Action::AddBreakpoint(id, row.breakpoint)).await;

@@ -1,13 +1,15 @@
 //! The session's side of the link to each client. A lost link changes nothing in the job.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use dbg_protocol::Rank;
 use dbg_protocol::agent::OUTPUT_WINDOW;
 use dbg_protocol::frame::{self, Link};
-use dbg_protocol::job::Offer;
+use dbg_protocol::job::{Need, Offer};
 use dbg_protocol::session::{Command, FromSession, Reply, Report, Request, RequestId, ToSession};
+use dbg_protocol::tunnel::Piece;
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
@@ -58,9 +60,22 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
     });
     let net::Queued { incoming, outgoing, flushed } = net::queued(link);
     let seen = session.output.seen();
-    Client { session: session.clone(), id, outgoing, sent: seen, seen, requests: HashMap::new() }
-        .serve(incoming, rejoined)
-        .await;
+    let (requests, simulators) = Default::default();
+    Client {
+        session: session.clone(),
+        id,
+        outgoing: outgoing.clone(),
+        sent: seen,
+        seen,
+        requests,
+        notices: 0,
+        needs: 0,
+        simulators,
+    }
+    .serve(incoming, rejoined)
+    .await;
+    session.close_tunnels(|_, client| client.same_channel(&outgoing));
+    drop(outgoing);
     session.change(|job| job.clients.remove(&id));
     let _ = tokio::time::timeout(Duration::from_secs(2), flushed).await;
 }
@@ -74,6 +89,11 @@ struct Client {
     seen: u64,
     /// Those in progress, each with whether its reply will report on the ranks.
     requests: HashMap<RequestId, (CancellationToken, bool)>,
+    /// How many of the job's it has been sent.
+    notices: usize,
+    needs: usize,
+    /// Those that it knows to wait, by run and rank.
+    simulators: HashSet<(u32, Rank)>,
 }
 
 impl Client {
@@ -86,7 +106,7 @@ impl Client {
         let (results, mut finished) = unbounded_channel();
         let mut changes = session.job.subscribe();
         changes.mark_changed();
-        let (mut welcomed, mut progress, mut notices, mut announce_at) = (false, None, 0, None);
+        let (mut welcomed, mut progress, mut announce_at) = (false, None, None);
         loop {
             tokio::select! {
                 message = incoming.next() => match message {
@@ -96,9 +116,17 @@ impl Client {
                         self.seen = number;
                         session.output.mark_seen(number);
                     }
+                    Some(Ok(ToSession::Provide(given))) => drop(tokio::spawn(session.clone().provide(given))),
+                    Some(Ok(ToSession::Tunnel(parcel))) => {
+                        if parcel.piece == Piece::Open {
+                            session.tunnels().insert((parcel.rank, parcel.connection), self.outgoing.clone());
+                        }
+                        session.to_simulator(parcel);
+                    }
                     _ => return,
                 },
                 Some(message) = finished.recv() => {
+                    self.send_notices();
                     if let FromSession::Reply(id, _) = &message {
                         self.requests.remove(id);
                     }
@@ -118,10 +146,7 @@ impl Client {
             }
 
             let (phase, failure) = (session.job.borrow().phase, session.job.borrow().failure.clone());
-            for notice in session.job.borrow().notices.iter().skip(notices) {
-                notices += 1;
-                let _ = self.outgoing.send(FromSession::Notice(notice.clone()));
-            }
+            self.send_notices();
             match phase {
                 Phase::Starting => {
                     let now = Some(self.progress());
@@ -142,6 +167,23 @@ impl Client {
                 _ => {}
             }
         }
+    }
+
+    /// Also sends what the nodes need, and which simulators wait.
+    fn send_notices(&mut self) {
+        let job = self.session.job.borrow();
+        let notices = job.notices[std::mem::replace(&mut self.notices, job.notices.len())..].iter().cloned();
+        let needs = job.needs[std::mem::replace(&mut self.needs, job.needs.len())..].iter();
+        let is_clients = |need: &&Need| {
+            !(job.node_setup.provisions.covers(need) || (self.session.local && matches!(need, Need::DebuggerHost)))
+        };
+        let waiting = (0..)
+            .zip(&job.run.simulators)
+            .filter(|(_, (rank, waits))| **waits && self.simulators.insert((job.run.number, **rank)));
+        let news = (notices.map(FromSession::Notice))
+            .chain(needs.filter(is_clients).cloned().map(FromSession::Needs))
+            .chain(waiting.map(|(index, (&rank, _))| FromSession::Simulator { rank, index }));
+        news.for_each(|message| drop(self.outgoing.send(message)));
     }
 
     fn progress(&self) -> (u32, Option<u32>) {

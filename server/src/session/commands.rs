@@ -85,10 +85,10 @@ impl Context {
                 job.watches.retain(|id, _| !ids.is_empty() && !ids.contains(id));
                 Ok(Reply::Done(String::new()))
             })?,
-            Command::Handle(rule) => {
-                let answers = self.ask(&ranks, Action::Handle(rule.clone())).await;
+            Command::Set(setting) => {
+                let answers = self.ask(&ranks, Action::Set(setting.clone())).await;
                 let accepted = &ranks - &answers.ranks_where(|answer| matches!(answer, Answer::Failed(_)));
-                session.change(|job| job.signal_rules.push((accepted, rule)));
+                session.change(|job| job.settings.push((accepted, setting)));
                 Reply::Answers(answers)
             }
             Command::Restart => return self.restart().await,
@@ -280,6 +280,7 @@ impl Context {
             return Err(error);
         }
         self.restore().await;
+        session.run_to_simulators().await;
         let all = session.change(|job| {
             job.phase = Phase::Ready;
             job.run.arrived.clone()

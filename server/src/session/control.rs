@@ -33,12 +33,8 @@ type Tail = Arc<Mutex<VecDeque<String>>>;
 
 impl Session {
     pub async fn begin(self: Arc<Self>, acceptance: Acceptance) {
-        let options = self.options.clone().or(acceptance.defaults);
-        let mut node_setup = NodeSetup {
-            debugger: options.debugger.clone(),
-            debugger_args: options.debugger_args.clone(),
-            ..NodeSetup::default()
-        };
+        let mut node_setup =
+            NodeSetup { options: self.options.clone().or(acceptance.defaults), ..NodeSetup::default() };
         if let Target::Attach(target, _) = &self.plan.target {
             node_setup.attach = Some(target.clone());
         }
@@ -53,9 +49,12 @@ impl Session {
                 job.notices.push(format!("The debugger starts without the profile's set-up lines: {error:#}"))
             }),
         }
-        self.change(|job| (job.options, job.node_setup) = (options, node_setup));
+        self.change(|job| job.node_setup = node_setup);
         match self.start_run().await {
-            Ok(()) => self.change(|job| job.phase = Phase::Ready),
+            Ok(()) => {
+                self.run_to_simulators().await;
+                self.change(|job| job.phase = Phase::Ready);
+            }
             Err(_) if self.job.borrow().run.cut_short => {}
             Err(error) => self.fail(format!("{error:#}")).await,
         }
@@ -66,7 +65,7 @@ impl Session {
         let commands = {
             let job = self.job.borrow();
             anyhow::ensure!(!job.run.cut_short, "the job is being ended");
-            self.plan.commands(&job.options, job.run.number)?
+            self.plan.commands(&job.node_setup.options, job.run.number)?
         };
         let spawn = |command: std::process::Command| {
             let name = command.get_program().to_owned();
@@ -98,8 +97,10 @@ impl Session {
             }
         }
 
+        self.change(Job::publish_remarks);
         let job = self.job.borrow();
         let ready = job.run.states.ranks();
+        let unknown = job.node_setup.options.gpu_ranks.as_ref().filter(|ranks| (&ranks.0 & &ready).is_empty());
         match (&job.failure, job.run.status) {
             (Some(cause), _) => Err(anyhow!("{cause}")),
             (_, Some(status)) if ready.is_empty() => {
@@ -111,7 +112,9 @@ impl Session {
             _ if ready.is_empty() => {
                 bail!("the job has no ranks at the moment; it may be before or after its parallel part")
             }
-            _ => Ok(()),
+            _ => unknown.map_or(Ok(()), |ranks| {
+                bail!("--gpu-ranks names {}, but the job has {}", ranks.0.named(), ready.named())
+            }),
         }
     }
 
@@ -138,6 +141,7 @@ impl Session {
             status
         };
         let status = join_all(children.into_iter().map(watch)).await.into_iter().max().unwrap_or(0);
+        self.change(|job| job.run.launcher_ended = true);
         let all_told = |job: &Job| job.failure.is_some() || job.run.states.ranks() == job.run.arrived;
         self.within(STRAGGLERS, |job| job.run.alive().is_empty() && all_told(job)).await;
         if status != 0 && !self.job.borrow().run.cut_short {
@@ -150,6 +154,9 @@ impl Session {
             job.run.answer_all(&gone);
         });
         self.dismiss_agents().await;
+        self.close_tunnels(|_, _| true);
+        self.change(Job::publish_remarks);
+        self.sweep().await;
         self.change(|job| job.run.status = Some(status));
     }
 
@@ -183,9 +190,7 @@ impl Session {
     }
 
     async fn dismiss_agents(&self) {
-        for agent in self.job.borrow().run.nodes.iter().filter_map(|node| node.agent.as_ref()) {
-            let _ = agent.send(ToAgent::End { kill: self.plan.is_launch() });
-        }
+        self.job.borrow().run.tell_all(|| ToAgent::End { kill: self.plan.is_launch() });
         // A scheduler kills the agents with the job, and then their links just fall silent.
         let patience = if self.plan.is_launch() { STRAGGLERS } else { GRACE * 5 };
         self.within(patience, |job| job.run.nodes.iter().all(|node| node.agent.is_none())).await;
@@ -211,14 +216,17 @@ impl Session {
             |signal| self.job.borrow().run.launchers.iter().for_each(|launcher| launcher.signal(signal));
         // Told first, a launcher takes the end of its ranks quietly.
         if self.plan.is_launch() {
+            self.vacate().await;
             signal_launchers(Signal::TERM);
         }
         self.dismiss_agents().await;
         for signal in [Signal::TERM, Signal::KILL] {
-            if !self.within(GRACE, has_ended).await {
+            if !self.within(GRACE, |job| has_ended(job) || job.run.launcher_ended).await {
                 signal_launchers(signal);
             }
         }
-        self.within(GRACE, has_ended).await;
+        if self.within(GRACE, |job| has_ended(job) || job.run.launcher_ended).await {
+            self.until(has_ended).await;
+        }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use dbg_protocol::action::{BreakpointId, Query, SignalRule};
+use dbg_protocol::action::{BreakpointId, Query, Setting};
 use dbg_protocol::agent::NodeSetup;
-use dbg_protocol::job::Options;
+use dbg_protocol::job::Need;
 use dbg_protocol::session::{BreakpointRow, WatchId};
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Groups, RankSet};
 
-use super::run::Run;
+use super::run::{Remark, Run};
 
 pub type ClientId = u64;
 
@@ -17,13 +17,13 @@ pub type ClientId = u64;
 pub struct Job {
     pub phase: Phase,
     pub failure: Option<String>,
-    /// As they are once a client has added its profile's defaults.
-    pub options: Options,
+    /// Its options have the defaults of the client's profile.
     pub node_setup: NodeSetup,
     pub run: Run,
     pub breakpoints: BTreeMap<BreakpointId, BreakpointRow>,
     pub watches: BTreeMap<WatchId, (RankSet, Query)>,
-    pub signal_rules: Vec<(RankSet, SignalRule)>,
+    pub settings: Vec<(RankSet, Setting)>,
+    pub needs: Vec<Need>,
     /// For each client, the ranks whose last stop or end it has not been told of.
     pub clients: HashMap<ClientId, RankSet>,
     pub notices: Vec<String>,
@@ -65,6 +65,17 @@ impl Job {
         for untold in self.clients.values_mut() {
             *untold |= &changed;
             *untold -= &running;
+        }
+    }
+
+    /// Tells the clients what the nodes have remarked, equal things once.
+    pub fn publish_remarks(&mut self) {
+        for Remark { text, ranks, mut hosts } in std::mem::take(&mut self.run.remarks) {
+            hosts.sort();
+            self.notices.push(match ranks.is_empty() {
+                true => format!("{}: {text}.", hosts.join(", ")),
+                false => format!("[{ranks}] {text}"),
+            });
         }
     }
 

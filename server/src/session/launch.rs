@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow};
 use dbg_protocol::job::{Attach, Options};
 
-use super::attach::Nodes;
 use super::{Launch, Work};
+use crate::allocation::Nodes;
 use crate::environment::{self, Variables};
 use crate::launcher::{self, Line, table};
 use crate::net::door::{Invitation, Reach};

@@ -3,11 +3,11 @@
 //! Its state is one `Job` value. Tasks for clients, agents and the launcher change it,
 //! and wait for each other's changes.
 
-mod attach;
 mod breakpoints;
 mod client;
 mod commands;
 mod control;
+mod gpus;
 mod job;
 mod launch;
 mod nodes;
@@ -18,7 +18,7 @@ mod sources;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -67,6 +67,9 @@ struct Session {
     output: OutputLog,
     sources: sources::Sources,
     clients: TaskTracker,
+    tunnels: Mutex<gpus::Tunnels>,
+    /// Keeps the debugger host alive.
+    claim: tokio::sync::Mutex<Option<Pipe>>,
 }
 
 /// Returns the status to exit with: the launcher's, if the program ran to its end.
@@ -110,6 +113,8 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         output,
         sources: Default::default(),
         clients: TaskTracker::new(),
+        tunnels: Default::default(),
+        claim: Default::default(),
     });
     match front {
         Front::Local { client, .. } | Front::Remote { client } => {
@@ -144,6 +149,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         }
     }
     drop(card);
+    session.release_debugger_host().await;
     session.clients.close();
     let _ = tokio::time::timeout(Duration::from_secs(5), session.clients.wait()).await;
     let job = session.job.borrow();

@@ -23,6 +23,7 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
                 ranks: RankSet::default(),
                 searched: false,
                 agent: Some(outgoing.clone()),
+                switched: false,
             });
             job.run.nodes.len() - 1
         })
@@ -40,50 +41,61 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
         if session.job.borrow().run.number != run {
             return;
         }
-        let outcome = match message {
+        match message {
             Some(Ok(FromAgent::Output(output))) => {
                 unacknowledged += output.text.len() as u64;
                 session.output.push(output);
-                Ok(())
             }
             Some(Ok(FromAgent::States(states))) => {
                 let states = states.map(|state| session.sources.illustrate(state));
                 session.change(|job| job.update(states));
-                Ok(())
             }
-            Some(Ok(FromAgent::Answers(id, answers))) => {
-                session.job.borrow().run.answered(id, answers);
-                Ok(())
-            }
+            Some(Ok(FromAgent::Answers(id, answers))) => session.job.borrow().run.answered(id, answers),
             Some(Ok(FromAgent::Arrived { rank, size })) => session.change(|job| {
                 job.run.size = job.run.size.or(size);
-                arrive(job, node, &RankSet::one(rank))
+                arrive(job, node, &RankSet::one(rank));
             }),
             Some(Ok(FromAgent::Found(ranks))) => session.change(|job| {
                 job.run.nodes[node].searched = true;
-                arrive(job, node, &ranks)
+                arrive(job, node, &ranks);
             }),
-            Some(Ok(FromAgent::Failed(cause))) => Err(cause),
+            Some(Ok(FromAgent::Remark(ranks, text))) => session.change(|job| {
+                job.run.remark(node, &ranks, text);
+                // What nodes say at a start or an end is gathered first.
+                if job.phase == Phase::Ready && !ranks.is_empty() {
+                    job.publish_remarks();
+                }
+            }),
+            Some(Ok(FromAgent::Needs(need))) => session.on_need(need),
+            Some(Ok(FromAgent::Switched(switched))) => session.change(|job| job.run.nodes[node].switched = switched),
+            Some(Ok(FromAgent::Simulator(rank, waits))) => {
+                session.change(|job| _ = job.run.simulators.insert(rank, waits))
+            }
+            Some(Ok(FromAgent::Tunnel(parcel))) => session.to_editor(parcel),
+            Some(Ok(FromAgent::Failed(cause))) => session.change(|job| fail(job, cause)),
             _ => return session.change(|job| lose(job, node)),
-        };
-        if let Err(cause) = outcome {
-            // The task that starts the run sees this, and ends it.
-            session.change(|job| job.failure = job.failure.take().or(Some(cause).filter(|_| !job.run.cut_short)));
         }
     }
 }
 
-fn arrive(job: &mut Job, node: usize, ranks: &RankSet) -> Result<(), String> {
+/// The task that starts the run sees this, and ends it.
+fn fail(job: &mut Job, cause: String) {
+    job.failure = job.failure.take().or(Some(cause).filter(|_| !job.run.cut_short));
+}
+
+fn arrive(job: &mut Job, node: usize, ranks: &RankSet) {
     let twice = &job.run.arrived & ranks;
     if !twice.is_empty() {
-        return Err(format!(
-            "more than one process is {}: the launcher numbers its ranks in a way that dbg does not know, or several runs share the job; docs/launchers.md has the remedies",
-            twice.named()
-        ));
+        return fail(
+            job,
+            format!(
+                "more than one process is {}: the launcher numbers its ranks in a way that dbg does not know, or several runs share the job; docs/launchers.md has the remedies",
+                twice.named()
+            ),
+        );
     }
     job.run.arrived |= ranks;
     job.run.nodes[node].ranks |= ranks;
-    Ok(())
 }
 
 fn lose(job: &mut Job, node: usize) {

@@ -1,13 +1,13 @@
 //! One run of the job: its ranks, their states and their agents. A restart makes a new one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use dbg_protocol::action::{Action, Motion};
 use dbg_protocol::agent::ToAgent;
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::{Reason, State};
-use dbg_protocol::{Groups, RankSet};
+use dbg_protocol::{Groups, Rank, RankSet};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::sys::process::Handle;
@@ -21,7 +21,12 @@ pub struct Run {
     pub states: Groups<State>,
     pub nodes: Vec<Node>,
     pub launchers: Vec<Handle>,
+    pub launcher_ended: bool,
+    /// Set once the nodes have been tidied too.
     pub status: Option<i32>,
+    pub remarks: Vec<Remark>,
+    /// The ranks that have a TPC simulator, and whether it waits.
+    pub simulators: BTreeMap<Rank, bool>,
     /// dbg is ending it, so the status says nothing about the program.
     pub cut_short: bool,
     /// Ranks that the user has resumed from a fault, and whose exit is no news.
@@ -39,6 +44,14 @@ pub struct Node {
     pub searched: bool,
     /// `None` once the agent is gone.
     pub agent: Option<UnboundedSender<ToAgent>>,
+    /// Whether it has a GPU switch that is yet to be restored.
+    pub switched: bool,
+}
+
+pub struct Remark {
+    pub text: String,
+    pub ranks: RankSet,
+    pub hosts: Vec<String>,
 }
 
 impl Run {
@@ -56,6 +69,21 @@ impl Run {
 
     pub fn natural_status(&self) -> Option<i32> {
         self.status.filter(|_| !self.cut_short)
+    }
+
+    pub fn remark(&mut self, node: usize, ranks: &RankSet, text: String) {
+        let index = self.remarks.iter().position(|remark| remark.text == text).unwrap_or_else(|| {
+            self.remarks.push(Remark { text, ranks: RankSet::default(), hosts: Vec::new() });
+            self.remarks.len() - 1
+        });
+        self.remarks[index].ranks |= ranks;
+        self.remarks[index].hosts.extend(ranks.is_empty().then(|| self.nodes[node].host.clone()));
+    }
+
+    pub fn tell_all(&self, message: impl Fn() -> ToAgent) {
+        for agent in self.nodes.iter().filter_map(|node| node.agent.as_ref()) {
+            let _ = agent.send(message());
+        }
     }
 
     /// The receiver gets an answer of each rank, in one or more parts.

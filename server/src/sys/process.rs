@@ -33,6 +33,20 @@ pub fn as_dependant(command: &mut Command) {
     unsafe { command.pre_exec(separate) };
 }
 
+/// Gives the process the environment, working folder and CPUs of another.
+pub fn as_twin_of(command: &mut Command, pid: i32) -> anyhow::Result<()> {
+    let cpus = rustix::thread::sched_getaffinity(Pid::from_raw(pid))?;
+    command.env_clear().envs(procfs::process::Process::new(pid)?.environ()?).current_dir(format!("/proc/{pid}/cwd"));
+    let bind = move || {
+        // An attached rank may have CPUs that are not ours to use.
+        let _ = rustix::thread::sched_setaffinity(None, &cpus);
+        Ok(())
+    };
+    // SAFETY: it is a plain system call.
+    unsafe { command.pre_exec(bind) };
+    Ok(())
+}
+
 /// Closes what a parent left open above standard error. To be called before anything is opened.
 pub fn close_inherited() -> io::Result<()> {
     let entries = std::fs::read_dir("/proc/self/fd")?.flatten();

@@ -46,9 +46,14 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
         let _ = set_ptracer(PTracer::ProcessID(pid));
     }
     let streams = Streams::interpose(ticket.terminal).context("cannot make pipes for the rank's output")?;
-    let arrival = Arrival { rank, size, pid: std::process::id() as i32, program: program.map(OsString::from) };
+    let scripted = is_script(&path)
+        || program.is_none()
+        || words.iter().any(|word| word.to_string_lossy().contains("CUDA_VISIBLE_DEVICES"));
+    // The agent may have another working folder.
+    let program = program.map(|path| std::path::absolute(&path).unwrap_or(path).into());
+    let arrival = Arrival { rank, size, pid: std::process::id() as i32, program, scripted };
     agent.send(&arrival, &streams.for_agent().map(AsFd::as_fd).collect::<Vec<_>>())?;
-    agent.receive::<Result<(), String>>()?.0.map_err(|refusal| anyhow!(refusal))?;
+    let variables = agent.receive::<Vec<(String, String)>>()?.0;
     streams.install()?;
 
     if !ticket.aslr {
@@ -57,6 +62,7 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
     let mut command = Command::new(&path);
     command.arg0(own_name(&ticket, first, &path)).args(&words[1..]);
     command.envs(ticket.threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())));
+    command.envs(variables);
     hide_traces(&mut command, &ticket, words);
     Err(command.exec()).with_context(|| format!("cannot run {}", first.display()))
 }

@@ -2,7 +2,7 @@
 //!
 //! Its name is abstract, so it leaves no file, and binding it elects the wrapper that
 //! starts the agent. The agent sends its process id or a refusal; the wrapper sends an
-//! `Arrival`; the agent answers once it traces the wrapper.
+//! `Arrival`; the agent answers, with variables for the rank, once it traces the wrapper.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -35,6 +35,8 @@ pub struct Arrival {
     pub pid: i32,
     /// The executable to wait for, if the command line tells.
     pub program: Option<OsString>,
+    /// Whether something before the program may give the rank a GPU.
+    pub scripted: bool,
 }
 
 pub struct Socket(OwnedFd);

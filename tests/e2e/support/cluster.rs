@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use super::process::{self, Process};
 use super::script::Script;
 use super::terminal::Terminal;
-use super::{DBG, copy_fixtures, eventually, fixture};
+use super::{copy_fixtures, eventually, executable, fixture};
 
 const WORK: &str = "/srv/scratch/work";
 
@@ -38,7 +38,7 @@ impl Cluster {
         let bin = live().join("desk/home/desk/bin");
         std::fs::create_dir_all(&bin).unwrap();
         let _ = std::fs::remove_file(bin.join("dbg"));
-        std::fs::copy(DBG, bin.join("dbg")).unwrap();
+        std::fs::copy(executable(), bin.join("dbg")).unwrap();
         self.ok("login", &format!("rm -rf {WORK}; install -d -m 777 {WORK}"));
         copy_fixtures(&self.work());
         self.ok("login", "mpicc.openmpi -g -o ring-openmpi ring.c; mpicc.mpich -g -o ring-mpich ring.c");

@@ -9,12 +9,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub const DBG: &str = env!("CARGO_BIN_EXE_dbg");
 /// Reached only when a test fails.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The folder that `tests/pack-kernel-tests` made, if the tests run from there.
+fn pack() -> Option<PathBuf> {
+    std::env::var_os("DBG_TEST_PACK").map(PathBuf::from)
+}
+
+pub fn executable() -> PathBuf {
+    pack().map_or(env!("CARGO_BIN_EXE_dbg").into(), |pack| pack.join("dbg"))
+}
+
 pub fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests").join(path).canonicalize().expect(path)
+    let root = pack().unwrap_or(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    root.join("tests").join(path).canonicalize().expect(path)
 }
 
 /// The folder of something that `tests/install-tools` installs.
@@ -65,7 +74,7 @@ impl Home {
 
     /// A line for bash, in which `dbg` is the one under test.
     pub fn shell(&self, line: &str) -> Command {
-        let path = format!("{}:{}", Path::new(DBG).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!("{}:{}", executable().parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("bash");
         command.args(["-ec", line]).current_dir(self.path()).env_clear();
         command
@@ -73,6 +82,8 @@ impl Home {
             .env("XDG_RUNTIME_DIR", self.path())
             .env("TMPDIR", self.path())
             .env("PATH", path);
+        // Where a GPU's driver and toolkit are.
+        command.envs(std::env::vars().filter(|(name, _)| name == "LD_LIBRARY_PATH" || name.starts_with("CUDA_")));
         command.envs([
             ("LANG", "C.UTF-8"),
             ("TERM", "xterm"),

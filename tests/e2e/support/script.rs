@@ -50,6 +50,12 @@ impl Script {
         groups(&self.event(|event| event["event"] == "ready"))
     }
 
+    /// Waits for a notice that has this text.
+    #[track_caller]
+    pub fn notice(&mut self, text: &str) {
+        self.event(|event| event["event"] == "notice" && event["text"].as_str().unwrap().contains(text));
+    }
+
     /// What these ranks have printed so far.
     pub fn output(&self, ranks: &str) -> String {
         let own = self.events.iter().filter(|event| event["event"] == "output" && event["ranks"] == ranks);

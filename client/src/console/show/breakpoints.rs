@@ -92,7 +92,8 @@ fn place(location: &Location, binding: Option<&Binding>) -> String {
         Location::Line { line, .. }
             if locations.iter().all(|frame| frame.source.as_ref().is_some_and(|source| source.line != *line)) =>
         {
-            format!("{found} (moved: line {line} has no code)")
+            let in_kernel = if typed.contains(".cu") { ", unless a kernel that is loaded later has some" } else { "" };
+            format!("{found} (moved: line {line} has no code{in_kernel})")
         }
         _ => found,
     }

@@ -3,9 +3,10 @@
 mod breakpoints;
 pub mod memory;
 mod places;
+mod table;
 mod tree;
 
-use dbg_protocol::answer::{Answer, Instruction};
+use dbg_protocol::answer::{Answer, Instruction, Table};
 use dbg_protocol::session::{Reply, Report, WatchValues};
 use dbg_protocol::{Groups, RankSet};
 use memory::Layout;
@@ -27,6 +28,7 @@ pub struct Group {
     pub ranks: RankSet,
     pub text: String,
     pub failed: bool,
+    pub table: Option<Table>,
 }
 
 impl Shown {
@@ -93,10 +95,17 @@ pub fn report(report: &Report) -> Shown {
 pub fn answers(answers: &Groups<Answer>, layout: Option<Layout>) -> Shown {
     // Ranks that run or have ended are a failure only if no rank answers.
     let none = answers.iter().all(|(_, answer)| matches!(answer, Answer::Unavailable(_)));
-    let groups = grouped(&answers.map(|answer| (text(answer, layout), none || matches!(answer, Answer::Failed(_)))));
+    let mut groups =
+        grouped(&answers.map(|answer| (text(answer, layout), none || matches!(answer, Answer::Failed(_)))));
     let running = answers.iter().any(|(_, answer)| *answer == Answer::Unavailable("running".into()));
     let note = (none && running).then(|| "`pause` stops the ranks that run.".into());
-    let layout = if groups.len() > 1 { tree::merged(answers).or_else(|| by_variable(answers)) } else { None };
+    for (ranks, answer) in answers.iter() {
+        if let Answer::Table(table) = answer {
+            groups.iter_mut().filter(|group| group.ranks == *ranks).for_each(|group| group.table = Some(table.clone()));
+        }
+    }
+    let merged = || tree::merged(answers).or_else(|| by_variable(answers)).or_else(|| table::merged(answers));
+    let layout = if groups.len() > 1 { merged() } else { None };
     Shown { groups, layout, note, ..Shown::default() }
 }
 
@@ -110,7 +119,7 @@ fn watches(watches: &[WatchValues]) -> Vec<(String, Vec<Group>)> {
 fn grouped(texts: &Groups<(String, bool)>) -> Vec<Group> {
     texts
         .iter()
-        .map(|(ranks, (text, failed))| Group { ranks: ranks.clone(), text: text.clone(), failed: *failed })
+        .map(|(ranks, (text, failed))| Group { ranks: ranks.clone(), text: text.clone(), failed: *failed, table: None })
         .collect()
 }
 
@@ -127,6 +136,7 @@ fn text(answer: &Answer, layout: Option<Layout>) -> String {
         }
         Answer::Memory { address, bytes } => layout.unwrap_or_default().dump(*address, bytes),
         Answer::Instructions(instructions) => lines(instructions.iter().map(instruction).collect()),
+        Answer::Table(own) => table::text(own),
         Answer::Stack(stack) => places::stack(stack),
         Answer::FullStack(stack, variables) => {
             let own = |level: usize| variables.get(level).into_iter().flatten();

@@ -16,6 +16,7 @@ pub fn state(state: &State) -> String {
     };
     let (reason, detail) = match &stop.reason {
         Reason::Start | Reason::Step => ("stopped".into(), None),
+        Reason::KernelLaunch => ("kernel launch".into(), None),
         Reason::Paused => ("paused".into(), None),
         Reason::Returned(value) => ("stopped".into(), value.as_ref().map(|value| format!("returned {value}"))),
         Reason::Breakpoint(id) => (format!("breakpoint {id}"), None),
@@ -49,7 +50,12 @@ pub fn selected(place: &Place, address: u64) -> String {
 }
 
 fn thread_prefix(place: &Place) -> String {
-    if place.thread > 1 { format!("thread {}: ", place.thread) } else { String::new() }
+    match (place.thread, &place.gpu) {
+        (0, Some(coordinates)) => format!("GPU {coordinates}: "),
+        (thread, Some(lane)) => format!("GPU thread {thread} {lane}: "),
+        (0 | 1, None) => String::new(),
+        (thread, None) => format!("thread {thread}: "),
+    }
 }
 
 /// The source line, or else the instruction.
@@ -95,10 +101,19 @@ pub fn stack(stack: &Stack) -> String {
 pub const MORE_FRAMES: &str = "(more callers; `bt N` shows N frames)";
 
 pub fn threads(ids: &ThreadSet) -> String {
+    if ids.contains(0) {
+        return "GPU thread".into();
+    }
     format!("thread{} {ids}", if ids.len() == 1 { "" } else { "s" })
 }
 
 pub fn thread(ids: &ThreadSet, thread: &Thread, selected: bool) -> String {
     let state = thread.frame.as_ref().map_or("running".into(), |own| format!("stopped in {}", frame(own)));
-    format!("{} {} \"{}\" {state}", if selected { '*' } else { ' ' }, threads(ids), thread.name)
+    let who = match &thread.gpu {
+        None => format!("{} \"{}\"", threads(ids), thread.name),
+        Some(_) if ids.contains(0) => format!("GPU {}", thread.name),
+        Some(lanes) if lanes.is_empty() => format!("GPU {}, no active lane,", threads(ids)),
+        Some(lanes) => format!("GPU {}, lanes {lanes},", threads(ids)),
+    };
+    format!("{} {who} {state}", if selected { '*' } else { ' ' })
 }

@@ -7,12 +7,12 @@ use dbg_protocol::action::{Access, Breakpoint, BreakpointChange, BreakpointId, L
 use dbg_protocol::answer::{Answer, Binding};
 use dbg_protocol::ranks::ThreadSet;
 use dbg_protocol::state::{Frame, Place};
-use serde_json::Value;
 
-use super::mi::{Fields, quote};
+use super::mi::{Value, quote};
 use super::process::{LOG_END, LOG_START, optional};
 use super::rank::Debuggee;
 use super::stacks::source_line;
+use crate::engine::Family;
 use crate::engine::code::{self, HOOKS, Hook};
 
 #[derive(Default)]
@@ -76,6 +76,10 @@ impl Breakpoints {
     /// The log point that was hit and has printed nothing.
     pub fn failed_log_point(&mut self) -> Option<BreakpointId> {
         self.logging.take()
+    }
+
+    pub fn is_logging(&self) -> bool {
+        self.logging.is_some()
     }
 
     pub fn logged(&mut self) {
@@ -170,13 +174,28 @@ impl Debuggee {
     }
 
     async fn watch(&mut self, expression: &str, access: Access, pinned: bool) -> Result<Value> {
+        let too_much = || {
+            anyhow!(
+                "the processor cannot watch {expression}: it has room for four values in memory, of 8 bytes each; watch less, or delete another"
+            )
+        };
+        // Newer gdbs accept a value that is too large to read, and then watch nothing.
+        if self.value_or_error(&format!("sizeof({expression})")).await?.parse().is_ok_and(|bytes: u64| bytes > 32) {
+            return Err(too_much());
+        }
         let command = match access {
             Access::Write => "watch",
             Access::Read => "rwatch",
             Access::Any => "awatch",
         };
+        // Whether it fits shows only when it is inserted, which a GPU's debugger leaves for the next resume.
+        let late = !matches!(self.debugger.family, Family::Cpu);
+        self.gdb.console("set breakpoint always-inserted on").await?;
         let inserted =
             self.ask_about(&format!("{command}{}", if pinned { " -location" } else { "" }), expression).await;
+        if late {
+            self.gdb.console("set breakpoint always-inserted off").await?;
+        }
         let listed = self.gdb.call("-break-list").await?;
         let known = |number: u32| self.breakpoints.users.get(&number).is_some_and(|entry| !entry.deleted);
         let is_new =
@@ -186,11 +205,9 @@ impl Debuggee {
         match new.filter(|row| inserted.is_err() || row.text("type") == Some("watchpoint")) {
             Some(row) => {
                 self.gdb.call(&format!("-break-delete {}", row.owned("number"))).await?;
-                bail!(
-                    "the processor cannot watch {expression}: it has room for four values in memory, of 8 bytes each; watch less, or delete another"
-                )
+                Err(too_much())
             }
-            None => inserted.map(|_| serde_json::json!({ "bkpt": { "number": new.map(|row| &row["number"]) } })),
+            None => inserted.map(|_| Value::Tuple(vec![("bkpt".into(), new.cloned().unwrap_or_default())])),
         }
     }
 

@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use dbg_protocol::answer::Answer;
-use serde_json::Value;
 
-use super::mi::Fields;
+use super::mi::Value;
 use super::process::optional;
 use super::rank::Debuggee;
 use crate::engine::code::{self, HOOKS};
@@ -37,16 +36,16 @@ pub struct Library {
 }
 
 impl Libraries {
-    pub fn new(executable: PathBuf, root: Option<PathBuf>) -> Self {
-        Self { all: Vec::new(), executable: Some(executable), root, eager: false }
+    pub fn new(executable: PathBuf, root: Option<PathBuf>, eager: bool) -> Self {
+        Self { all: Vec::new(), executable: Some(executable), root, eager }
     }
 
     pub fn loaded(&mut self, fields: &Value) {
         let name = fields.owned("target-name");
-        let path = self
-            .root
-            .as_deref()
-            .map_or_else(|| fields.owned("host-name").into(), |root| root.join(name.trim_start_matches('/')));
+        let path = self.root.as_deref().map_or_else(
+            || fields.owned("host-name").trim_start_matches("target:").into(),
+            |root| root.join(name.trim_start_matches('/')),
+        );
         let code = fields
             .list("ranges")
             .iter()
@@ -80,6 +79,14 @@ impl Debuggee {
         let new = self.libraries.all.iter().filter(|library| !library.examined);
         let files = self.libraries.executable.take().into_iter().chain(new.map(|library| library.path.clone()));
         let hooks: Vec<_> = files.flat_map(|path| node.defined(&path, &names)).collect();
+        // gdb has declined the pretty-printers beside a library that it read unasked.
+        let unasked =
+            self.libraries.all.iter().filter(|library| !library.examined && library.read && is_cpp_library(library));
+        let scripts =
+            unasked.filter_map(|library| Some(format!("{}-gdb.py", library.path.canonicalize().ok()?.display())));
+        for script in scripts.filter(|script| Path::new(script).exists()).collect::<Vec<_>>() {
+            optional(self.gdb.console(&format!("source {script}")).await)?;
+        }
         self.read_libraries(|library| {
             let is_users = !code::is_runtime_library(&library.name) && node.debug_bytes(&library.path) > 0;
             // Stepping over a `throw` needs the unwinder's symbols.

@@ -1,8 +1,18 @@
 //! GDB's machine interface, dialect 2, which every gdb and its relatives speak.
-//!
-//! Results become JSON values: tuples are objects, and lists are arrays without their items' names.
 
-use serde_json::{Map, Value};
+use std::ops::{Index, Range};
+
+/// Tuples are small, so a search of their names is quicker than any map.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    /// What a missing name gives.
+    #[default]
+    Null,
+    Text(String),
+    /// Without its items' names.
+    List(Vec<Value>),
+    Tuple(Vec<(String, Value)>),
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Record {
@@ -25,11 +35,12 @@ pub enum Record {
 const MAX_DEPTH: u32 = 64;
 
 /// `None` for the prompt, and for lines that are not MI, such as those of gdb's Python.
-pub fn parse(line: &[u8]) -> Option<Record> {
+/// Of a table, only `rows` are kept: a GPU's can have a million.
+pub fn parse(line: &[u8], rows: Range<u64>) -> Option<Record> {
     let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let token = std::str::from_utf8(&line[..digits]).ok()?.parse().ok();
     let (&kind, rest) = line[digits..].trim_ascii_end().split_first()?;
-    let mut parser = Parser(rest);
+    let mut parser = Parser(rest, rows);
     match kind {
         b'~' => Some(Record::Console(parser.string()?)),
         b'&' => Some(Record::Log(parser.string()?)),
@@ -48,48 +59,52 @@ pub fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r"))
 }
 
-/// Every leaf of MI is a string. These read one, or a list, by its name.
-pub trait Fields {
-    fn text(&self, name: &str) -> Option<&str>;
-    fn list(&self, name: &str) -> &[Value];
+impl Index<&str> for Value {
+    type Output = Value;
 
-    fn number(&self, name: &str) -> Option<u32> {
-        self.text(name)?.parse().ok()
-    }
-
-    fn address(&self, name: &str) -> Option<u64> {
-        u64::from_str_radix(self.text(name)?.strip_prefix("0x")?, 16).ok()
-    }
-
-    fn owned(&self, name: &str) -> String {
-        self.text(name).unwrap_or_default().to_owned()
+    fn index(&self, name: &str) -> &Value {
+        let Value::Tuple(items) = self else { return &Value::Null };
+        items.iter().find(|(own, _)| own == name).map_or(&Value::Null, |(_, value)| value)
     }
 }
 
-impl Fields for Value {
-    fn text(&self, name: &str) -> Option<&str> {
-        self[name].as_str()
+/// Every leaf of MI is a string. These read one, or a list, by its name.
+impl Value {
+    pub fn text(&self, name: &str) -> Option<&str> {
+        if let Value::Text(text) = &self[name] { Some(text) } else { None }
     }
 
-    fn list(&self, name: &str) -> &[Value] {
-        self[name].as_array().map_or(&[], Vec::as_slice)
+    pub fn list(&self, name: &str) -> &[Value] {
+        if let Value::List(items) = &self[name] { items } else { &[] }
+    }
+
+    pub fn number(&self, name: &str) -> Option<u32> {
+        self.text(name)?.parse().ok()
+    }
+
+    pub fn address(&self, name: &str) -> Option<u64> {
+        u64::from_str_radix(self.text(name)?.strip_prefix("0x")?, 16).ok()
+    }
+
+    pub fn owned(&self, name: &str) -> String {
+        self.text(name).unwrap_or_default().to_owned()
+    }
+
+    pub fn take(self, name: &str) -> Value {
+        let Value::Tuple(items) = self else { return Value::Null };
+        items.into_iter().find(|(own, _)| own == name).unwrap_or_default().1
     }
 }
 
 /// Against the grammar, a breakpoint's locations follow it as nameless values. They go under `locations`.
-fn tuple(items: Vec<(String, Value)>) -> Value {
-    let mut fields = Map::with_capacity(items.len());
-    for (name, value) in items {
-        if !name.is_empty() {
-            fields.entry(name).or_insert(value);
-        } else if let Value::Array(locations) = fields.entry("locations").or_insert(Value::Array(Vec::new())) {
-            locations.push(value);
-        }
-    }
-    Value::Object(fields)
+fn tuple(mut items: Vec<(String, Value)>) -> Value {
+    let nameless: Vec<_> = items.extract_if(.., |(name, _)| name.is_empty()).map(|(_, value)| value).collect();
+    items.extend((!nameless.is_empty()).then(|| ("locations".into(), Value::List(nameless))));
+    Value::Tuple(items)
 }
 
-struct Parser<'a>(&'a [u8]);
+/// The rest of the line, and the rows of a table that are wanted.
+struct Parser<'a>(&'a [u8], Range<u64>);
 
 impl Parser<'_> {
     fn next(&mut self) -> Option<u8> {
@@ -110,10 +125,40 @@ impl Parser<'_> {
         while !matches!(self.0.first(), None | Some(b'}' | b']')) {
             let name = self.name();
             self.eat(b'=');
-            items.push((name, self.value(depth)?));
+            let value = if name == "body" && self.eat(b'[') { self.rows(depth + 1)? } else { self.value(depth)? };
+            items.push((name, value));
             self.eat(b',');
         }
         Some(items)
+    }
+
+    fn rows(&mut self, depth: u32) -> Option<Value> {
+        let (mut rows, mut position) = (Vec::new(), 0);
+        while !self.eat(b']') {
+            self.0 = &self.0[self.0.iter().position(|&byte| byte == b'{')?..];
+            if self.1.contains(&position) {
+                rows.push(self.value(depth)?);
+            } else {
+                self.skip_tuple()?;
+            }
+            self.eat(b',');
+            position += 1;
+        }
+        Some(Value::List(rows))
+    }
+
+    fn skip_tuple(&mut self) -> Option<()> {
+        let (mut open, mut quoted) = (0, false);
+        loop {
+            match self.next()? {
+                b'\\' => _ = self.next(),
+                b'"' => quoted = !quoted,
+                b'{' if !quoted => open += 1,
+                b'}' if !quoted && open == 1 => return Some(()),
+                b'}' if !quoted => open -= 1,
+                _ => {}
+            }
+        }
     }
 
     fn value(&mut self, depth: u32) -> Option<Value> {
@@ -122,9 +167,9 @@ impl Parser<'_> {
             self.eat(b'}').then(|| tuple(items))
         } else if depth < MAX_DEPTH && self.eat(b'[') {
             let items = self.items(depth + 1)?;
-            self.eat(b']').then(|| items.into_iter().map(|(_, value)| value).collect())
+            self.eat(b']').then(|| Value::List(items.into_iter().map(|(_, value)| value).collect()))
         } else {
-            self.string().map(Value::String)
+            self.string().map(Value::Text)
         }
     }
 
@@ -161,9 +206,11 @@ impl Parser<'_> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    fn parse(line: &[u8]) -> Option<Record> {
+        super::parse(line, 1..3)
+    }
 
     fn fields(line: &str) -> Value {
         match parse(line.as_bytes()) {
@@ -176,14 +223,23 @@ mod tests {
     fn nested_results() {
         let line = r#"12^done,stack=[frame={level="0",args=[]},frame={level="1"}],empty={}"#;
         assert!(matches!(parse(line.as_bytes()), Some(Record::Result { token: Some(12), .. })));
-        assert_eq!(fields(line), json!({"stack": [{"level": "0", "args": []}, {"level": "1"}], "empty": {}}));
+        let parsed = fields(line);
+        assert_eq!(parsed.list("stack")[1].number("level"), Some(1));
+        assert_eq!((&parsed.list("stack")[0]["args"], &parsed["empty"]), (&Value::List(vec![]), &Value::Tuple(vec![])));
+    }
+
+    #[test]
+    fn only_the_wanted_rows_are_kept() {
+        let parsed = fields(r#"^done,T={body=[R={a="}\"]",b={}},R={a="1"},R={a="2"},R={a="3"}],after="x"}"#);
+        assert_eq!(parsed["T"].list("body").iter().map(|row| row.owned("a")).collect::<Vec<_>>(), ["1", "2"]);
+        assert_eq!(parsed["T"].text("after"), Some("x"));
     }
 
     #[test]
     fn nameless_locations_and_scripts() {
         let parsed = fields(r#"=breakpoint-modified,bkpt={number="1",script={"a","b"}},{number="1.1"},{number="1.2"}"#);
         assert_eq!(parsed["bkpt"].number("number"), Some(1));
-        assert_eq!(parsed["locations"], json!([{"number": "1.1"}, {"number": "1.2"}]));
+        assert_eq!(parsed.list("locations")[1].text("number"), Some("1.2"));
     }
 
     #[test]

@@ -1,23 +1,25 @@
 //! The gdb engine: one gdb process a rank, spoken to over MI.
 
 mod breakpoints;
+mod cuda;
 mod fortran;
 mod libraries;
 mod mi;
 mod motion;
 mod node;
+mod oneapi;
 mod pages;
 mod process;
 mod rank;
 mod stacks;
 mod start;
 mod stops;
+mod threads;
 mod values;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use dbg_protocol::action::Action;
 use dbg_protocol::agent::NodeSetup;
 use dbg_protocol::answer::Answer;
@@ -29,10 +31,8 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Engine, Event, Origin};
+use super::{Debugger, Engine, Event, Origin};
 use crate::sys::process::Handle;
-
-pub use node::find_debugger;
 
 pub struct GdbEngine {
     node: Arc<Node>,
@@ -48,19 +48,20 @@ struct Task {
 }
 
 impl GdbEngine {
-    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Result<Self> {
-        Ok(Self { node: Arc::new(Node::new(setup, events)?), ranks: HashMap::new() })
+    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Self {
+        Self { node: Arc::new(Node::new(setup, events)), ranks: HashMap::new() }
     }
 }
 
 impl Engine for GdbEngine {
-    fn adopt(&mut self, rank: Rank, pid: i32, origin: Origin) {
+    fn adopt(&mut self, rank: Rank, pid: i32, origin: Origin, debugger: Arc<Debugger>) {
         let Some(process) = Handle::of(pid) else {
             return self.node.tell(Event::Failed(rank, "it ended before the debugger could attach".into()));
         };
         let (mailbox, mail) = unbounded_channel();
         let abandon = Arc::new(Notify::new());
-        let running = tokio::spawn(rank::serve(self.node.clone(), rank, process, origin, mail, abandon.clone()));
+        let running =
+            tokio::spawn(rank::serve(self.node.clone(), rank, process, origin, debugger, mail, abandon.clone()));
         self.ranks.insert(rank, Task { process, mailbox, abandon, running: AbortOnDropHandle::new(running) });
     }
 
@@ -73,6 +74,13 @@ impl Engine for GdbEngine {
             if task.is_none_or(|task| task.mailbox.send((id, action.clone())).is_err()) {
                 self.node.tell(Event::Answered(id, rank, Answer::Unavailable("ended".into())));
             }
+        }
+    }
+
+    fn freeze(&mut self) {
+        for task in self.ranks.values() {
+            task.process.signal(rustix::process::Signal::STOP);
+            task.running.abort();
         }
     }
 

@@ -4,9 +4,8 @@ use anyhow::{Result, bail};
 use dbg_protocol::action::Motion;
 use dbg_protocol::state::{Reason, SourceLine, State};
 use rustix::process::Signal;
-use serde_json::Value;
 
-use super::mi::Fields;
+use super::mi::Value;
 use super::process::{console_command, optional};
 use super::rank::Debuggee;
 
@@ -20,6 +19,10 @@ pub struct Progress {
     pub home_level: u32,
     /// The step to take once that library has returned, unless the rank has left this line by then.
     pub then: Option<(Motion, Option<SourceLine>)>,
+    /// A function that `print` called has stopped, and is yet to return.
+    pub in_call: bool,
+    /// Asks gdb-oneapi whether it has left the rank at a stop of its own.
+    pub knock: Option<u64>,
     pub pause_wanted: bool,
     /// A SIGSTOP of ours has yet to arrive.
     pub pause_owed: bool,
@@ -56,6 +59,9 @@ impl Debuggee {
             Motion::Next | Motion::NextInstruction | Motion::Until(None) => format!("-exec-next-instruction {thread}"),
             Motion::Step | Motion::StepInstruction => format!("-exec-step-instruction {thread}"),
         };
+        if then.is_some() {
+            self.refocus(self.progress.home_level - 1).await?;
+        }
         if matches!(stop.reason, Reason::Fault(_)) {
             self.drop_abort_hooks().await?;
         }
@@ -64,6 +70,7 @@ impl Debuggee {
             command,
             by_instruction: matches!(motion, Motion::NextInstruction | Motion::StepInstruction),
             then,
+            in_call: self.progress.in_call,
             pause_owed: self.progress.pause_owed,
             passed_signal: self.progress.passed_signal.take(),
             ..Progress::default()
@@ -112,7 +119,10 @@ impl Debuggee {
     pub async fn detach(&mut self) -> Result<()> {
         if self.state.is_running() {
             self.send_stop();
-            let stop = self.next_stop().await?;
+            let mut stop = self.next_stop().await?;
+            while self.is_tile_business(&stop).await? {
+                stop = self.next_stop().await?;
+            }
             if let Some(end) = super::stops::end_of(&stop) {
                 self.enter(end);
                 return Ok(());
@@ -125,6 +135,7 @@ impl Debuggee {
     }
 
     async fn release(&mut self) -> Result<()> {
+        self.leave_tiles().await?;
         if optional(self.gdb.call("-target-detach").await)?.is_none() && self.death().is_none() {
             bail!("the debugger could not let go of process {}", self.process.pid);
         }

@@ -1,8 +1,7 @@
 //! What the gdbs of a node share: how one is started, and what is known about files.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -12,9 +11,10 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Notify, OnceCell};
 
 use super::process::{Died, Gdb};
-use crate::engine::Event;
-use crate::environment::{Variables, host_name};
+use crate::engine::{Debugger, Event, Family};
+use crate::environment::Variables;
 use crate::program::{self, elf};
+use crate::sys;
 
 /// Given as options, so that a gdb that lacks one goes on.
 const SETTINGS: &[&str] = &[
@@ -22,11 +22,10 @@ const SETTINGS: &[&str] = &[
     "set width 0",
     "set height 0",
     "set debuginfod enabled off",
-    // Loading every library in every rank would triple the launch time. See `libraries`.
-    "set auto-solib-add off",
-    // A breakpoint that cannot be placed then fails when it is set, and steps are quicker.
-    "set breakpoint always-inserted on",
     "set unwindonsignal on",
+    // Only the system's own gdb knows where the system keeps its pretty-printers.
+    "add-auto-load-scripts-directory /usr/share/gdb/auto-load",
+    "add-auto-load-safe-path /usr/share/gdb/auto-load",
     "set charset UTF-8",
     "set print frame-arguments none",
     "set print thread-events off",
@@ -38,11 +37,31 @@ const SETTINGS: &[&str] = &[
     "handle SIGCONT SIGTERM SIG32 SIG33 nostop noprint pass",
 ];
 
+const CPU_SETTINGS: &[&str] = &[
+    // Loading every library in every rank would triple the launch time. See `libraries`.
+    "set auto-solib-add off",
+    // A breakpoint that cannot be placed then fails when it is set, and steps are quicker.
+    "set breakpoint always-inserted on",
+];
+
+/// A GPU's debugger finds the driver by its libraries, and so reads them all.
+const GPU_SETTINGS: &[&str] = &[
+    // This is how a GPU's page fault arrives.
+    "handle SIGSEGV SIGBUS stop print",
+    // The default of 2 s is too short for a node that is starting its ranks.
+    "set remotetimeout 120",
+    // cuda-gdb says nothing when its server has no room for a watchpoint.
+    "set remote hardware-watchpoint-limit 4",
+    "set remote hardware-watchpoint-length-limit 8",
+];
+
+/// Keeps gdb-oneapi off the GPU. Job scripts often set it.
+const NO_AUTO_ATTACH: &str = "INTELGT_AUTO_ATTACH_DISABLE";
+
 /// Variables of the job by which gdb would load the job's libraries or Python modules.
 const HAZARDS: &[&str] = &["LD_LIBRARY_PATH", "LD_AUDIT", "PYTHONHOME", "PYTHONPATH"];
 
 pub struct Node {
-    debugger: PathBuf,
     arguments: Vec<String>,
     /// From the profile's set-up lines.
     variables: Variables,
@@ -60,22 +79,10 @@ struct FileFacts {
     indexed: Arc<OnceCell<()>>,
 }
 
-pub fn find_debugger(name: Option<&str>, search_path: Option<&OsStr>) -> Result<PathBuf> {
-    let name = name.unwrap_or("gdb");
-    which::which_in(name, search_path, std::env::current_dir().unwrap_or_default()).ok().with_context(|| {
-        format!(
-            "the debugger {name} was not found on {}; install gdb, load it with a set-up line such as `module load gdb`, or give its path with --debugger",
-            host_name()
-        )
-    })
-}
-
 impl Node {
-    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Result<Self> {
-        let variables: Variables = setup.debugger_variables.iter().cloned().collect();
-        let search_path = variables.get(OsStr::new("PATH")).cloned().or_else(|| std::env::var_os("PATH"));
-        let debugger = find_debugger(setup.debugger.as_deref(), search_path.as_deref())?;
-        Ok(Self { debugger, arguments: setup.debugger_args.clone(), variables, events, files: Mutex::default() })
+    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Self {
+        let variables = setup.debugger_variables.iter().cloned().collect();
+        Self { arguments: setup.options.debugger_args.clone(), variables, events, files: Mutex::default() }
     }
 
     pub fn tell(&self, event: Event) {
@@ -83,24 +90,49 @@ impl Node {
     }
 
     /// Starts gdb without the job's hazardous variables or, if it needs them as one from a module may, with them.
-    pub async fn start_gdb(&self, abandon: Arc<Notify>) -> Result<Gdb> {
-        match Gdb::start(self.command(HAZARDS), abandon.clone()).await {
-            Err(error) if error.is::<Died>() => Gdb::start(self.command(&[]), abandon).await,
+    pub async fn start_gdb(&self, debugger: &Debugger, pid: i32, abandon: Arc<Notify>) -> Result<Gdb> {
+        let start = async |removed| match &debugger.family {
+            Family::Cuda { host: Some(host), .. } => {
+                Gdb::start_on(host, &debugger.program, self.arguments(debugger), abandon.clone()).await
+            }
+            _ => Gdb::start(self.command(debugger, pid, removed)?, abandon.clone()).await,
+        };
+        // A GPU's debugger loads the same driver libraries as its rank.
+        let (first, second) =
+            if matches!(debugger.family, Family::Cpu) { (HAZARDS, &[][..]) } else { (&HAZARDS[1..], HAZARDS) };
+        match start(first).await {
+            Err(error) if error.is::<Died>() => start(second).await,
             result => result,
         }
-        .with_context(|| format!("{} does not start", self.debugger.display()))
+        .with_context(|| format!("{} does not start", debugger.program.display()))
     }
 
-    fn command(&self, removed: &[&str]) -> Command {
-        let mut command = Command::new(&self.debugger);
-        command.args(["-nx", "-q", "--interpreter=mi2"]);
-        command.args(SETTINGS.iter().flat_map(|setting| ["-iex", setting])).args(&self.arguments);
+    fn arguments(&self, debugger: &Debugger) -> Vec<String> {
+        let own = if matches!(debugger.family, Family::Cpu) { CPU_SETTINGS } else { GPU_SETTINGS };
+        let settings = SETTINGS.iter().chain(own).flat_map(|setting| ["-iex", setting]);
+        ["-nx", "-q", "--interpreter=mi2"]
+            .into_iter()
+            .chain(settings)
+            .map(String::from)
+            .chain(self.arguments.clone())
+            .collect()
+    }
+
+    fn command(&self, debugger: &Debugger, pid: i32, removed: &[&str]) -> Result<Command> {
+        let mut command = Command::new(&debugger.program);
+        command.args(self.arguments(debugger));
+        if matches!(debugger.family, Family::Cpu) {
+            command.env(NO_AUTO_ATTACH, "1");
+        } else {
+            sys::process::as_twin_of(command.as_std_mut(), pid)?;
+            command.env_remove(NO_AUTO_ATTACH);
+        }
         for name in removed.iter().chain(&["LD_PRELOAD", "DEBUGINFOD_URLS"]) {
             command.env_remove(name);
         }
         // dbg tells some of gdb's messages by their English words.
         command.envs(&self.variables).env("LANGUAGE", "en");
-        command
+        Ok(command)
     }
 
     pub fn debug_bytes(&self, path: &Path) -> u64 {

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use dbg_protocol::answer::Answer;
 
-use super::mi::{Fields, quote};
+use super::mi::{Value, quote};
+use super::process::optional;
 use super::rank::Debuggee;
 
 /// As many elements as gdb prints of a value.
@@ -31,6 +32,10 @@ impl Debuggee {
             Some(shape) => self.array_page(&format!("({expression})"), &shape, first).await,
             None => self.container_page(expression, first).await,
         }
+    }
+
+    pub async fn is_array(&mut self, expression: &str) -> Result<bool> {
+        Ok(optional(self.type_of(expression, true).await)?.is_some_and(|name| Shape::of_type(&name).is_some()))
     }
 
     async fn array_page(&mut self, array: &str, shape: &Shape, first: u64) -> Result<Answer> {
@@ -71,7 +76,7 @@ impl Debuggee {
         };
         self.gdb.call(&format!("-var-delete {name}")).await?;
         let listed = listed?;
-        let element = |children: &[serde_json::Value]| match children {
+        let element = |children: &[Value]| match children {
             [key, value] => format!("[{}] = {}", key.owned("value"), value.owned("value")),
             _ => children[0].owned("value"),
         };

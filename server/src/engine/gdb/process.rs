@@ -2,31 +2,41 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::process::Stdio;
+use std::ops::Range;
+use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rustix::process::Signal;
-use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
-use tokio::process::{Child, ChildStdin, Command};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 
-use super::mi::{self, Fields, Record};
-use crate::sys;
+use super::mi::{self, Record, Value};
+use crate::net::door::Invitation;
+use crate::{debuggers, sys};
 
 /// A log point's text stands between these, so that it is told from gdb's own.
 pub const LOG_START: &str = "<dbg-log>";
 pub const LOG_END: &str = "</dbg-log>";
 
+const ALL_ROWS: Range<u64> = 0..u64::MAX;
+const LAST_WORDS: usize = 12;
+
 /// gdb has ended. Any other error leaves it usable.
 #[derive(Debug)]
-pub struct Died(String);
+pub struct Died {
+    /// Unknown if it ran on another host.
+    pub status: Option<ExitStatus>,
+    last_words: String,
+}
 
 impl fmt::Display for Died {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the debugger ended unexpectedly{}", self.0)
+        write!(f, "the debugger ended unexpectedly")?;
+        self.status.iter().try_for_each(|status| write!(f, " ({status})"))?;
+        self.last_words.lines().filter(|line| !line.trim().is_empty()).try_for_each(|line| write!(f, "\n{line}"))
     }
 }
 
@@ -37,46 +47,78 @@ pub enum News {
     Logged(String),
 }
 
+enum Process {
+    Here(Child),
+    /// Ends when its pipe closes.
+    Hosted(Invitation, u32),
+}
+
 pub struct Gdb {
-    child: Child,
-    input: ChildStdin,
-    output: BufReader<pipe::Receiver>,
+    process: Process,
+    input: Box<dyn AsyncWrite + Send + Unpin>,
+    output: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     line: Vec<u8>,
     token: u64,
     /// What arrived while a command was waited for.
     pub news: VecDeque<News>,
     /// The thread whose innermost frame gdb is known to have selected.
     pub selected: Option<u32>,
+    /// The rows of a table that are kept.
+    rows: Range<u64>,
     log_point: Option<String>,
-    /// The last lines that were not MI: a dying gdb's explanation.
-    stray: VecDeque<String>,
+    /// What it has said unasked since its last answer: a dying gdb's explanation.
+    last_words: VecDeque<String>,
     abandon: Arc<Notify>,
 }
 
 impl Gdb {
     /// Returns once gdb answers. A notice on `abandon` interrupts the command that is running then.
-    pub async fn start(mut command: Command, abandon: Arc<Notify>) -> Result<Self> {
-        let (reader, writer) = std::io::pipe()?;
-        // In a group of its own, it gets no signal that was meant for the job.
-        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0).kill_on_drop(true);
-        let mut child =
-            command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
-        drop(command);
+    pub async fn start(command: Command, abandon: Arc<Notify>) -> Result<Self> {
+        let (child, input, output) = debuggers::spawn(command)?;
+        Self::greet(Process::Here(child), Box::new(input), Box::new(output), abandon).await
+    }
+
+    pub async fn start_on(
+        host: &Invitation,
+        program: &Path,
+        arguments: Vec<String>,
+        abandon: Arc<Notify>,
+    ) -> Result<Self> {
+        let (pid, pipe) = debuggers::start(host, program, arguments).await?;
+        let (output, input) = tokio::io::split(pipe);
+        Self::greet(Process::Hosted(host.clone(), pid), Box::new(input), Box::new(output), abandon).await
+    }
+
+    async fn greet(
+        process: Process,
+        input: Box<dyn AsyncWrite + Send + Unpin>,
+        output: Box<dyn AsyncRead + Send + Unpin>,
+        abandon: Arc<Notify>,
+    ) -> Result<Self> {
         let mut gdb = Self {
-            input: child.stdin.take().expect("it is piped"),
-            child,
-            output: BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?),
+            process,
+            input,
+            output: BufReader::new(output),
             line: Vec::new(),
             token: 0,
             news: VecDeque::new(),
             selected: None,
+            rows: ALL_ROWS,
             log_point: None,
-            stray: VecDeque::new(),
+            last_words: VecDeque::new(),
             abandon,
         };
         gdb.call("-gdb-set mi-async on").await?;
         gdb.news.clear();
         Ok(gdb)
+    }
+
+    /// Runs a command whose result is a table, and keeps only some of its rows.
+    pub async fn table(&mut self, command: &str, rows: Range<u64>) -> Result<Value> {
+        self.rows = rows;
+        let result = self.call(command).await;
+        self.rows = ALL_ROWS;
+        result
     }
 
     pub async fn call(&mut self, command: &str) -> Result<Value> {
@@ -103,14 +145,16 @@ impl Gdb {
         if command.contains(" --thread ") {
             self.selected = None;
         }
-        // If gdb is gone, the read below says why.
-        let _ = self.input.write_all(format!("{}{command}\n", self.token).as_bytes()).await;
+        self.write(self.token, command).await;
         let (abandon, mut printed) = (self.abandon.clone(), String::new());
         loop {
             let news = tokio::select! {
                 news = self.read() => news?,
                 () = abandon.notified() => {
-                    self.child.id().inspect(|&pid| sys::process::send(pid as i32, Signal::INT));
+                    match &self.process {
+                        Process::Here(child) => child.id().into_iter().for_each(|pid| sys::process::send(pid as i32, Signal::INT)),
+                        Process::Hosted(host, pid) => drop(tokio::spawn(debuggers::interrupt(host.clone(), *pid))),
+                    }
                     continue;
                 }
             };
@@ -126,14 +170,30 @@ impl Gdb {
         }
     }
 
+    /// Its result comes as news once gdb takes commands, and tells that it has nothing left to do.
+    pub async fn knock(&mut self) -> u64 {
+        self.token += 1;
+        self.write(self.token, "-list-features").await;
+        self.token
+    }
+
+    /// If gdb is gone, the next read says why.
+    async fn write(&mut self, token: u64, command: &str) {
+        let _ = self.input.write_all(format!("{token}{command}\n").as_bytes()).await;
+        let _ = self.input.flush().await;
+    }
+
     async fn read(&mut self) -> Result<News> {
         loop {
             if self.output.read_until(b'\n', &mut self.line).await.unwrap_or(0) == 0 {
-                let status = self.child.wait().await.map(|status| format!(" ({status})")).unwrap_or_default();
-                return Err(Died(self.stray.iter().fold(status, |text, line| format!("{text}\n{line}"))).into());
+                let status = match &mut self.process {
+                    Process::Here(child) => child.wait().await.ok(),
+                    Process::Hosted(..) => None,
+                };
+                return Err(Died { status, last_words: self.last_words.iter().map(String::as_str).collect() }.into());
             }
             let line = std::mem::take(&mut self.line);
-            match mi::parse(&line) {
+            match mi::parse(&line, self.rows.clone()) {
                 Some(Record::Console(text)) if self.log_point.is_some() || text.starts_with(LOG_START) => {
                     let whole = self.log_point.take().unwrap_or_default() + &text;
                     match whole.strip_suffix(LOG_END) {
@@ -142,19 +202,24 @@ impl Gdb {
                     }
                 }
                 Some(record) => {
-                    if matches!(&record, Record::Async { class, .. } if class == "stopped") {
-                        self.selected = None;
+                    match &record {
+                        Record::Async { class, .. } if class == "stopped" => self.selected = None,
+                        Record::Console(text) | Record::Log(text) => self.remember(text.clone()),
+                        Record::Result { .. } => self.last_words.clear(),
+                        Record::Async { .. } => {}
                     }
                     self.log_point = None;
                     return Ok(News::Record(record));
                 }
                 None if line.starts_with(b"(gdb)") => {}
-                None => {
-                    self.stray.push_back(String::from_utf8_lossy(line.trim_ascii_end()).into_owned());
-                    self.stray.drain(..self.stray.len().saturating_sub(5));
-                }
+                None => self.remember(String::from_utf8_lossy(&line).into_owned()),
             }
         }
+    }
+
+    fn remember(&mut self, words: String) {
+        self.last_words.push_back(words);
+        self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS));
     }
 }
 

@@ -7,21 +7,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 use dbg_protocol::Rank;
-use dbg_protocol::action::{Action, Query, SignalRule};
+use dbg_protocol::action::{Action, Query, Setting, SignalRule};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::State;
-use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::breakpoints::Breakpoints;
+use super::cuda::{self, Cuda};
 use super::libraries::Libraries;
-use super::mi::Record;
+use super::mi::{Record, Value};
 use super::motion::Progress;
 use super::node::Node;
 use super::process::{Died, Gdb, News};
-use crate::engine::{Event, Origin};
+use crate::engine::{Debugger, Event, Family, Origin};
 use crate::sys::process::{Handle, signal_name};
 
 /// gdb does not notice that a stopped rank was killed, and the launcher cannot reap it until gdb does.
@@ -31,9 +31,15 @@ pub struct Debuggee {
     pub node: Arc<Node>,
     pub rank: Rank,
     pub process: Handle,
+    pub debugger: Arc<Debugger>,
     pub gdb: Gdb,
     pub state: State,
     pub thread: u32,
+    /// Of a thread of an Intel GPU.
+    pub lane: Option<u32>,
+    pub cuda: Cuda,
+    /// Whether the rank's own process is gone, as opposed to one that stands for a GPU's tile.
+    pub host_exited: bool,
     pub level: u32,
     pub progress: Progress,
     pub libraries: Libraries,
@@ -47,15 +53,16 @@ pub async fn serve(
     rank: Rank,
     process: Handle,
     origin: Origin,
+    debugger: Arc<Debugger>,
     mut mail: UnboundedReceiver<(RequestId, Action)>,
     abandon: Arc<Notify>,
 ) {
-    let started = async { Debuggee::start(node.clone(), rank, process, origin, node.start_gdb(abandon).await?).await };
-    match started.await {
+    match Debuggee::start(node.clone(), rank, process, origin, debugger, abandon).await {
         Err(error) => node.tell(Event::Failed(rank, format!("{error:#}"))),
         Ok(mut debuggee) => {
             if let Err(error) = debuggee.serve(&mut mail).await {
-                debuggee.enter(debuggee.death().unwrap_or_else(|| State::Lost(format!("{error:#}"))));
+                let end = debuggee.death().filter(|_| !error.is::<Died>());
+                debuggee.enter(end.unwrap_or_else(|| debuggee.lose(&error)));
             }
         }
     }
@@ -74,7 +81,7 @@ impl Debuggee {
                     let warned = matches!(news, Ok(News::Record(Record::Log(_))));
                     match self.on_news(news?) {
                         Some(stop) => self.on_stop(stop).await?,
-                        None if warned && self.state.is_running() => self.check_for_silent_stop().await?,
+                        None if warned && self.state.is_running() && self.may_have_stopped_silently() => self.check_for_silent_stop().await?,
                         None => {}
                     }
                 }
@@ -95,6 +102,15 @@ impl Debuggee {
         Ok(())
     }
 
+    /// A debugger that crashes leaves its traps in the rank. Meeting one would end the whole job.
+    fn lose(&self, error: &anyhow::Error) -> State {
+        let crashed = error.downcast_ref::<Died>().and_then(|died| died.status?.signal()).is_some();
+        if crashed && !matches!(self.debugger.family, Family::Cuda { .. }) {
+            self.process.signal(rustix::process::Signal::STOP);
+        }
+        State::Lost(format!("{error:#}"))
+    }
+
     pub fn enter(&mut self, state: State) {
         self.state = state.clone();
         self.node.tell(Event::Changed(self.rank, state));
@@ -109,14 +125,23 @@ impl Debuggee {
             }
             News::Record(Record::Log(text)) => self.warnings.push_str(&text),
             News::Record(Record::Async { class, fields }) => match class.as_str() {
-                "stopped" => return Some(fields),
-                "running" => self.warnings.clear(),
+                "stopped" => {
+                    self.progress.knock = None;
+                    return Some(fields);
+                }
+                "running" => (self.warnings, self.progress.knock) = (String::new(), None),
+                "thread-group-exited" => self.host_exited |= fields.text("id") == Some("i1"),
+                // A GPU's tiles have libraries of their own.
+                _ if fields.text("thread-group").is_some_and(|group| group != "i1") => {}
                 "library-loaded" => self.libraries.loaded(&fields),
                 "library-unloaded" => self.libraries.unloaded(&fields),
                 "breakpoint-modified" => self.breakpoints.modified(&fields),
                 "breakpoint-deleted" => self.breakpoints.deleted(&fields),
                 _ => {}
             },
+            News::Record(Record::Result { token: token @ Some(_), .. }) if token == self.progress.knock => {
+                return Some(super::oneapi::nothing_runs());
+            }
             News::Record(_) => {}
         }
         None
@@ -146,10 +171,11 @@ impl Debuggee {
 
     /// Empty where gdb is there already, since selecting a frame costs more than most commands do.
     pub fn scope_of(&self, thread: u32, level: u32) -> String {
-        if level == 0 && self.gdb.selected == Some(thread) {
+        let lane = self.lane.filter(|_| thread == self.thread);
+        if thread == cuda::THREAD || (level == 0 && lane.is_none() && self.gdb.selected == Some(thread)) {
             return String::new();
         }
-        format!("--thread {thread} --frame {level}")
+        format!("--thread {thread} {} --frame {level}", lane.map(|lane| format!("--lane {lane}")).unwrap_or_default())
     }
 
     /// How the process ended, if it has. A main thread that ended before the others is a zombie too.
@@ -163,6 +189,9 @@ impl Debuggee {
     }
 
     async fn act(&mut self, action: Action) -> Result<Answer> {
+        if self.state.is_stopped() && !matches!(action, Action::Kill | Action::Detach) {
+            super::process::optional(self.refocus(self.level).await)?;
+        }
         match action {
             Action::Resume(motion) => self.resume(motion).await?,
             Action::Pause => self.pause(),
@@ -183,7 +212,7 @@ impl Debuggee {
                 self.process.kill();
                 self.enter(State::Killed("SIGKILL".into()));
             }
-            Action::AddBreakpoint(..) | Action::ChangeBreakpoint(..) | Action::Handle(_) => {
+            Action::AddBreakpoint(..) | Action::ChangeBreakpoint(..) | Action::Set(_) => {
                 let halted = self.halt_briefly().await?;
                 let answer = self.configure(action).await;
                 if halted && !answer.as_ref().is_err_and(|error| error.is::<Died>()) {
@@ -200,7 +229,8 @@ impl Debuggee {
             _ if !self.state.is_alive() => Ok(Answer::Unavailable("ended".into())),
             Action::AddBreakpoint(id, breakpoint) => self.add_breakpoint(id, breakpoint).await,
             Action::ChangeBreakpoint(id, change) => self.change_breakpoint(id, change).await,
-            Action::Handle(rule) => self.handle(&rule).await,
+            Action::Set(Setting::Signal(rule)) => self.handle(&rule).await,
+            Action::Set(Setting::Cuda { name, value }) => self.set_cuda(&name, &value).await,
             _ => unreachable!("`act` passes only these"),
         }
     }
@@ -224,8 +254,13 @@ impl Debuggee {
 
     async fn answer(&mut self, query: Query) -> Result<Answer> {
         match query {
+            _ if self.state.is_running() && !(query == Query::Threads && self.listens_while_running()) => {
+                Ok(Answer::Unavailable("running".into()))
+            }
             Query::Threads => self.threads().await,
-            _ if self.state.is_running() => Ok(Answer::Unavailable("running".into())),
+            Query::SelectLane(lane) => self.select_thread(self.thread, Some(lane)).await,
+            Query::SelectCudaThread(coordinates) => self.select_cuda_thread(&coordinates).await,
+            Query::CudaTable { name, filter, first } => self.cuda_table(&name, &filter, first).await,
             Query::Evaluate { expression, format } => self.evaluate(&expression, format).await,
             Query::Page { expression, first } => self.page(&expression, first).await,
             Query::TypeOf { expression, expand } => self.type_of(&expression, expand).await.map(Answer::Text),
@@ -244,7 +279,7 @@ impl Debuggee {
                 Ok(Answer::Text(printed.trim_end_matches('\n').into()))
             }
             Query::Libraries => Ok(self.list_libraries()),
-            Query::SelectThread(thread) => self.select_thread(thread).await,
+            Query::SelectThread(thread, lane) => self.select_thread(thread, lane).await,
             Query::SelectFrame(choice) => self.select_frame(choice).await,
             Query::Resolve(location) => self.resolve(&location).await,
         }

@@ -1,15 +1,11 @@
-//! Frames, threads and instructions.
-
-use std::collections::BTreeMap;
+//! Frames and instructions.
 
 use anyhow::{Context, Result, bail};
 use dbg_protocol::action::FrameChoice;
-use dbg_protocol::answer::{Answer, Instruction, Stack, Thread};
-use dbg_protocol::ranks::ThreadSet;
+use dbg_protocol::answer::{Answer, Instruction, Stack};
 use dbg_protocol::state::{Frame, Place, SourceLine};
-use serde_json::Value;
 
-use super::mi::{Fields, quote};
+use super::mi::{Value, quote};
 use super::process::optional;
 use super::rank::Debuggee;
 use crate::engine::code;
@@ -25,9 +21,7 @@ impl Debuggee {
     pub async fn frames(&mut self, thread: u32, depth: u32) -> Result<Vec<Value>> {
         loop {
             let command = format!("-stack-list-frames {} 0 {}", self.scope_of(thread, 0), depth - 1);
-            let Value::Array(frames) = self.gdb.call(&command).await?["stack"].take() else {
-                bail!("there is no stack")
-            };
+            let Value::List(frames) = self.gdb.call(&command).await?.take("stack") else { bail!("there is no stack") };
             let libraries = frames.iter().filter_map(|frame| self.libraries.of(frame));
             let unread: Vec<_> =
                 libraries.filter(|library| !library.read).map(|library| library.name.clone()).collect();
@@ -59,7 +53,8 @@ impl Debuggee {
     }
 
     pub async fn place(&mut self, raw: &Value, by_instruction: bool) -> Result<Place> {
-        let mut place = Place { thread: self.thread, level: None, frame: self.frame(raw), text: None };
+        let mut place =
+            Place { thread: self.thread, gpu: self.gpu_place(), level: None, frame: self.frame(raw), text: None };
         if let Some(address) = raw.address("addr").filter(|_| by_instruction || place.frame.source.is_none()) {
             place.frame.address = Some(address);
             let instructions = optional(self.disassemble(address, 1).await)?.unwrap_or_default();
@@ -74,49 +69,6 @@ impl Debuggee {
             truncated: frames.len() > depth as usize,
             frames: frames.iter().take(depth as usize).map(|frame| self.frame(frame)).collect(),
         })
-    }
-
-    pub async fn all_stacks(&mut self, depth: u32) -> Result<Answer> {
-        let mut stacks = Vec::new();
-        for (thread, _) in self.thread_names().await? {
-            stacks.push((thread, self.stack(thread, depth).await?));
-        }
-        Ok(Answer::Stacks(merged(stacks)))
-    }
-
-    pub async fn threads(&mut self) -> Result<Answer> {
-        let mut threads = Vec::new();
-        for (thread, name) in self.thread_names().await? {
-            let mut frame = None;
-            if self.state.is_stopped() {
-                let (frames, level) = self.frames_to_user_code(thread).await?;
-                frame = frames.get(level).map(|frame| self.frame(frame));
-            }
-            threads.push((thread, Thread { name, frame }));
-        }
-        Ok(Answer::Threads { selected: self.thread, threads: merged(threads) })
-    }
-
-    async fn thread_names(&mut self) -> Result<Vec<(u32, String)>> {
-        let listed = self.gdb.call("-thread-info").await?;
-        Ok(listed
-            .list("threads")
-            .iter()
-            .filter_map(|thread| Some((thread.number("id")?, thread.owned("name"))))
-            .collect())
-    }
-
-    pub async fn select_thread(&mut self, thread: u32) -> Result<Answer> {
-        let found = optional(self.frames_to_user_code(thread).await)?;
-        let (frames, level) =
-            found.with_context(|| format!("there is no thread {thread}; `info threads` lists them"))?;
-        (self.thread, self.progress.home_level) = (thread, level as u32);
-        let answer = self.select(frames.get(level).unwrap_or(&Value::Null)).await?;
-        // Steps go by the place of the thread that they move.
-        if let (dbg_protocol::state::State::Stopped(stop), Answer::Place { place, .. }) = (&mut self.state, &answer) {
-            stop.place = place.clone();
-        }
-        Ok(answer)
     }
 
     pub async fn select_frame(&mut self, choice: FrameChoice) -> Result<Answer> {
@@ -138,14 +90,14 @@ impl Debuggee {
         }
     }
 
-    async fn select(&mut self, frame: &Value) -> Result<Answer> {
+    pub async fn select(&mut self, frame: &Value) -> Result<Answer> {
         self.level = frame.number("level").unwrap_or(0);
         let place = Place { level: Some(self.level), ..self.place(frame, false).await? };
         Ok(Answer::Place { place, address: frame.address("addr").unwrap_or(0) })
     }
 
     pub async fn selected_frame(&mut self) -> Result<Value> {
-        Ok(self.gdb.call(&format!("-stack-info-frame {}", self.scope())).await?["frame"].take())
+        Ok(self.gdb.call(&format!("-stack-info-frame {}", self.scope())).await?.take("frame"))
     }
 
     pub async fn instructions(&mut self, address: Option<&str>, count: u32) -> Result<Vec<Instruction>> {
@@ -180,13 +132,4 @@ impl Debuggee {
 
 pub fn source_line(frame: &Value) -> Option<SourceLine> {
     Some(SourceLine { path: frame.text("fullname").or(frame.text("file"))?.to_owned(), line: frame.number("line")? })
-}
-
-/// Equal threads as one, in the order of their numbers.
-fn merged<T: Ord>(threads: Vec<(u32, T)>) -> Vec<(ThreadSet, T)> {
-    let mut groups = BTreeMap::<T, ThreadSet>::new();
-    threads.into_iter().for_each(|(thread, value)| groups.entry(value).or_default().insert(thread));
-    let mut groups: Vec<_> = groups.into_iter().map(|(value, threads)| (threads, value)).collect();
-    groups.sort_by_key(|(threads, _)| threads.first());
-    groups
 }

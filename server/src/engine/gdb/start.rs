@@ -7,13 +7,15 @@ use anyhow::{Context, Result, anyhow, bail};
 use dbg_protocol::Rank;
 use dbg_protocol::state::{Reason, State};
 use rustix::process::Signal;
+use tokio::sync::Notify;
 
 use super::libraries::Libraries;
-use super::mi::{Fields, quote};
+use super::mi::{Value, quote};
 use super::node::Node;
-use super::process::{Gdb, optional};
+use super::process::optional;
 use super::rank::Debuggee;
-use crate::engine::{Origin, code};
+use crate::debuggers;
+use crate::engine::{Debugger, Family, Origin, code};
 use crate::program::{self, refusal};
 use crate::sys::process::Handle;
 
@@ -21,25 +23,44 @@ use crate::sys::process::Handle;
 const INDEX_THRESHOLD: u64 = 1 << 20;
 
 impl Debuggee {
-    pub async fn start(node: Arc<Node>, rank: Rank, process: Handle, origin: Origin, gdb: Gdb) -> Result<Self> {
+    pub async fn start(
+        node: Arc<Node>,
+        rank: Rank,
+        process: Handle,
+        origin: Origin,
+        debugger: Arc<Debugger>,
+        abandon: Arc<Notify>,
+    ) -> Result<Self> {
         let (executable, root) = locate(process.pid)?;
+        let (gdb, eager) =
+            (node.start_gdb(&debugger, process.pid, abandon).await?, !matches!(debugger.family, Family::Cpu));
         let mut debuggee = Self {
             node,
             rank,
             process,
+            debugger: debugger.clone(),
             gdb,
             state: State::Running,
             thread: 1,
+            lane: None,
+            cuda: Default::default(),
+            host_exited: false,
             level: 0,
             progress: Default::default(),
-            libraries: Libraries::new(executable.clone(), root.clone()),
+            libraries: Libraries::new(executable.clone(), root.clone(), eager),
             breakpoints: Default::default(),
             warnings: String::new(),
         };
-        if let Some(root) = root {
-            debuggee.gdb.console(&format!("set sysroot {}", root.display())).await?;
+        match &debugger.family {
+            // What it lacks, a debugger on another host reads through its server.
+            Family::Cuda { host: Some(host), .. } if !debuggers::sees(host, &executable).await? => {}
+            Family::Cuda { host: Some(_), .. } => debuggee.read_program(&executable).await?,
+            _ => {
+                debuggee.gdb.console(&format!("set sysroot {}", root.unwrap_or("/".into()).display())).await?;
+                debuggee.read_program(&executable).await?;
+            }
         }
-        debuggee.read_program(&executable).await?;
+        debuggee.gdb.call("-enable-pretty-printing").await?;
 
         // gdb reads the C library unasked. Its separate debug file would double the cost of a rank.
         let debug_folders = debuggee.gdb.call("-gdb-show debug-file-directory").await?.owned("value");
@@ -72,7 +93,6 @@ impl Debuggee {
 
     async fn read_program(&mut self, executable: &Path) -> Result<()> {
         let read = format!("-file-exec-and-symbols {}", quote(&executable.to_string_lossy()));
-        self.gdb.call("-enable-pretty-printing").await?;
         let cache = std::env::home_dir().map(|home| home.join(".cache/dbg/gdb-index"));
         let Some(cache) = cache.filter(|_| self.node.debug_bytes(executable) > INDEX_THRESHOLD) else {
             return self.gdb.call(&read).await.map(drop);
@@ -96,7 +116,10 @@ impl Debuggee {
 
     async fn attach(&mut self) -> Result<()> {
         let pid = self.process.pid;
-        let attached = self.gdb.call(&format!("-target-attach {pid}")).await;
+        let attached = match &self.debugger.clone().family {
+            Family::Cuda { server, host } => self.connect(server, host.as_ref()).await,
+            _ => self.gdb.call(&format!("-target-attach {pid}")).await.map(drop),
+        };
         attached.map_err(|error| {
             anyhow!(
                 "cannot attach to process {pid} ({}). {}",
@@ -108,7 +131,7 @@ impl Debuggee {
     }
 
     /// Returns the stop at the main program or before it, or `None` if the rank is at its entry point already.
-    async fn run_to_main(&mut self, executable: &Path) -> Result<Option<serde_json::Value>> {
+    async fn run_to_main(&mut self, executable: &Path) -> Result<Option<Value>> {
         // Ends the stop in which the rank was handed over; new threads would join it.
         self.process.signal(Signal::CONT);
         let fortran = self.node.defined(executable, &code::FORTRAN_MAINS.map(String::from));

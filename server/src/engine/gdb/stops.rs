@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use dbg_protocol::state::{Place, Reason, State, Stop};
-use serde_json::Value;
 
-use super::mi::Fields;
+use super::cuda;
+use super::mi::Value;
 use super::motion::CONTINUE;
 use super::process::optional;
 use super::rank::Debuggee;
@@ -23,6 +23,9 @@ pub fn end_of(stop: &Value) -> Option<State> {
 
 impl Debuggee {
     pub async fn on_stop(&mut self, stop: Value) -> Result<()> {
+        if self.is_tile_business(&stop).await? {
+            return Ok(());
+        }
         if let Some(end) = end_of(&stop) {
             self.enter(end);
             return Ok(());
@@ -31,17 +34,24 @@ impl Debuggee {
         if !self.state.is_running() && matches!(stop.text("reason"), None | Some("signal-received")) {
             return Ok(());
         }
+        self.progress.in_call |= !self.state.is_running();
         let warnings = std::mem::take(&mut self.warnings);
         self.refresh_libraries().await?;
-        let thread = stop.number("thread-id").unwrap_or(self.thread);
+        let on_device = self.note_cuda_focus(&stop);
+        let thread = if on_device { cuda::THREAD } else { stop.number("thread-id").unwrap_or(self.thread.max(1)) };
+        let launched = on_device && self.cuda.breaks_on_launch;
+        let earlier_lane = self.lane;
+        self.lane = self.lane_at(&stop).await?;
         let reason = match stop.text("reason").unwrap_or_default() {
-            "signal-received" => return self.on_signal(thread, &stop).await,
+            "signal-received" => return self.on_signal(thread, &stop, earlier_lane).await,
+            "" if launched => Reason::KernelLaunch,
             "breakpoint-hit" => {
                 let number = stop.number("bkptno").unwrap_or_default();
                 if let Some(hook) = self.breakpoints.hook(number) {
                     return self.on_hook(thread, hook).await;
                 }
                 match (self.breakpoints.id_of(number), condition_error(&warnings)) {
+                    (None, _) if on_device => Reason::KernelLaunch,
                     (None, _) => Reason::Start,
                     (Some(id), None) if stop["frame"].text("func") == Some(code::THROW) => {
                         return self.stop_in_user_frame(thread, Reason::Breakpoint(id)).await;
@@ -94,6 +104,10 @@ impl Debuggee {
         Ok(())
     }
 
+    pub fn may_have_stopped_silently(&self) -> bool {
+        self.listens_while_running() || self.breakpoints.is_logging()
+    }
+
     /// After some errors, such as a log point's, gdb leaves the rank stopped and says so only by a warning.
     pub async fn check_for_silent_stop(&mut self) -> Result<()> {
         let listed = self.gdb.call("-thread-info").await?;
@@ -107,11 +121,17 @@ impl Debuggee {
         self.stop_in_user_frame(listed.number("current-thread-id").unwrap_or(self.thread), reason).await
     }
 
-    async fn on_signal(&mut self, thread: u32, stop: &Value) -> Result<()> {
+    async fn on_signal(&mut self, thread: u32, stop: &Value, earlier_lane: Option<u32>) -> Result<()> {
         if self.is_own_stop(stop) {
             // A pause that another stop overtook arrives at the next resume, before the rank has moved.
             let (command, selected) = (self.progress.command.clone(), self.thread);
-            let alive = optional(self.gdb.call(&format!("-thread-select {selected}")).await)?.is_some();
+            // A kernel that was running has more to tell than the host thread that waits for it.
+            let alive = thread != cuda::THREAD
+                && optional(self.gdb.call(&format!("-thread-select {selected}")).await)?.is_some()
+                && optional(self.frames(selected, 1).await)?.is_some();
+            if alive {
+                self.lane = earlier_lane;
+            }
             if !self.progress.pause_wanted && optional(self.gdb.call(&command).await)?.is_some() {
                 return Ok(());
             }
@@ -122,9 +142,12 @@ impl Debuggee {
         if self.progress.passed_signal.as_ref() == Some(&name) && !self.catches(&name) {
             return self.gdb.call(CONTINUE).await.map(drop);
         }
-        let fatal = code::is_fatal(&name);
-        self.progress.passed_signal = fatal.then(|| name.clone());
-        self.stop_in_user_frame(thread, Reason::Signal { name, meaning: stop.owned("signal-meaning"), fatal }).await
+        let (fatal, mut meaning) = (code::is_fatal(&name), stop.owned("signal-meaning"));
+        self.progress.passed_signal = (fatal && self.lane.is_none() && thread != cuda::THREAD).then(|| name.clone());
+        if fatal && self.is_cuda() && name.starts_with("CUDA") {
+            meaning.extend(self.exception_origin().await?.map(|origin| format!(", caused at {origin}")));
+        }
+        self.stop_in_user_frame(thread, Reason::Signal { name, meaning, fatal }).await
     }
 
     fn catches(&self, signal: &str) -> bool {
@@ -140,6 +163,7 @@ impl Debuggee {
             Hook::Exit | Hook::LeakCheck | Hook::Finalize => {
                 let argument = self.gdb.call(&format!("-data-evaluate-expression ${}", code::FIRST_ARGUMENT)).await?;
                 let status = argument.text("value").and_then(|value| value.parse::<i64>().ok()).unwrap_or(0);
+                self.leave_tiles().await?;
                 Reason::Exiting { status: (status & 0xff) as i32, finalized: self.breakpoints.finalized() }
             }
         };
@@ -153,8 +177,9 @@ impl Debuggee {
 
     /// Stops with the innermost frame of the user's own code selected.
     pub async fn stop_in_user_frame(&mut self, thread: u32, mut reason: Reason) -> Result<()> {
+        self.thread = thread;
         let (frames, level) = self.frames_to_user_code(thread).await?;
-        (self.thread, self.level, self.progress.home_level) = (thread, level as u32, level as u32);
+        (self.level, self.progress.home_level) = (level as u32, level as u32);
         let functions = || frames[..level].iter().filter_map(|frame| frame.text("func"));
         if let Some(cause) = functions()
             .find_map(code::abort_cause)

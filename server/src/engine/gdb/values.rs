@@ -3,9 +3,8 @@
 use anyhow::{Context, Result, bail};
 use dbg_protocol::action::Scope;
 use dbg_protocol::answer::Answer;
-use serde_json::Value;
 
-use super::mi::{Fields, quote};
+use super::mi::{Value, quote};
 use super::pages::PAGE;
 use super::process::{console_command, optional};
 use super::rank::Debuggee;
@@ -46,7 +45,8 @@ impl Debuggee {
 
     pub async fn evaluate(&mut self, expression: &str, format: Option<char>) -> Result<Answer> {
         // The C++ library has the pretty-printers. Only what has no side effects can be tried without them first.
-        if expression.contains(['(', '[', '=']) || expression.contains("++") || expression.contains("--") {
+        let may_act = expression.contains(['(', '=']) || expression.contains("++") || expression.contains("--");
+        if may_act || expression.contains('[') {
             self.read_cpp_library().await?;
         }
         let mut shown = self.show(expression, format).await;
@@ -64,6 +64,9 @@ impl Debuggee {
                 let cut = ["...}", "...)"].iter().any(|end| text.ends_with(end));
                 // Where elements are nested or folded, it is not known how many were shown.
                 let flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
+                if cut && !flat && !may_act && format.is_none() && self.is_array(expression).await? {
+                    return self.page(expression, 0).await;
+                }
                 Ok(Answer::Value { more: cut.then_some(if flat { PAGE } else { 0 }), text })
             }
         }
@@ -109,6 +112,7 @@ impl Debuggee {
 
     /// `wanted` is told whether a variable is an argument.
     async fn frame_variables(&mut self, level: u32, wanted: impl Fn(bool) -> bool) -> Result<Vec<(String, String)>> {
+        self.refocus(level).await?;
         let command = format!("-stack-list-variables {} --all-values", self.scope_of(self.thread, level));
         let mut listed = self.gdb.call(&command).await?;
         if listed.list("variables").iter().any(|variable| variable.owned("value").contains('{'))

@@ -1,4 +1,4 @@
-//! How to start one agent on each node of a job that is running already.
+//! How to start one process on each node of a job that is running already.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -14,6 +14,8 @@ pub enum Nodes {
     Slurm {
         job: String,
         count: usize,
+        /// Only these, if any are named.
+        hosts: Vec<String>,
     },
     /// `inside` if this process is in that job, and so may ask PBS to start processes.
     Pbs {
@@ -37,7 +39,7 @@ impl Nodes {
                 bail!("{id} stands for several jobs; name one")
             };
             ensure!(state == "RUNNING", "job {id} is {}, not running", state.to_lowercase());
-            return Ok(Self::Slurm { job: job.into(), count: count.parse()? });
+            return Ok(Self::Slurm { job: job.into(), count: count.parse()?, hosts: Vec::new() });
         }
         // Several releases of PBS print JSON that is not valid, so this reads the plain listing.
         let listing = ask("qstat", &["-f", id]).await;
@@ -51,6 +53,27 @@ impl Nodes {
         Ok(Self::Pbs { hosts, inside: false })
     }
 
+    /// The nodes of the job that this process is in.
+    pub fn own() -> Self {
+        match (environment::allocation(), environment::pbs_nodes()) {
+            (Some(job), _) if job.scheduler == "Slurm" => {
+                Self::Slurm { job: job.id, count: job.nodes.unwrap_or(1) as usize, hosts: Vec::new() }
+            }
+            (job, Some(hosts)) => Self::Pbs { hosts, inside: job.is_some() },
+            _ => Self::Here,
+        }
+    }
+
+    /// Some nodes that a launcher has used. Outside a job, ssh is the only way there.
+    pub fn some(hosts: Vec<String>) -> Self {
+        match Self::own() {
+            Self::Slurm { job, .. } => Self::Slurm { job, count: hosts.len(), hosts },
+            own => {
+                Self::Pbs { hosts: hosts.into_iter().collect(), inside: matches!(own, Self::Pbs { inside: true, .. }) }
+            }
+        }
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Here => 1,
@@ -59,26 +82,30 @@ impl Nodes {
         }
     }
 
-    pub fn commands(&self, agent: &[OsString]) -> Vec<Command> {
-        let command = |before: &[&str], agent: &[OsString]| {
-            let mut words = before.iter().map(OsStr::new).chain(agent.iter().map(OsString::as_os_str));
-            let mut command = Command::new(words.next().expect("the agent has a name"));
+    pub fn commands(&self, words: &[OsString]) -> Vec<Command> {
+        let command = |before: &[&str], words: &[OsString]| {
+            let mut words = before.iter().map(OsStr::new).chain(words.iter().map(OsString::as_os_str));
+            let mut command = Command::new(words.next().expect("a command has a name"));
             command.args(words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
             command
         };
         match self {
-            Self::Here => vec![command(&[], agent)],
-            Self::Slurm { job, count } => {
-                let words = format!(
+            Self::Here => vec![command(&[], words)],
+            Self::Slurm { job, count, hosts } => {
+                let mut srun = format!(
                     "srun --jobid={job} --overlap -N{count} -n{count} --ntasks-per-node=1 --mpi=none --gres=none --cpu-bind=none --job-name=dbg"
                 );
-                vec![command(&words.split(' ').collect::<Vec<_>>(), agent)]
+                srun.extend((!hosts.is_empty()).then(|| format!(" --nodelist={}", hosts.join(","))));
+                vec![command(&srun.split(' ').collect::<Vec<_>>(), words)]
             }
             Self::Pbs { hosts, inside } => {
-                let through_shell = [shell_words::join(agent.iter().map(|word| word.to_string_lossy())).into()];
+                let through_shell = [shell_words::join(words.iter().map(|word| word.to_string_lossy())).into()];
                 let on = |host: &String| match *inside && which::which("pbs_tmrsh").is_ok() {
-                    true => command(&["pbs_tmrsh", host], agent),
-                    false => command(&["ssh", "-o", "BatchMode=yes", "--", host], &through_shell),
+                    _ if *host == host_name() => command(&[], words),
+                    true => command(&["pbs_tmrsh", host], words),
+                    false => {
+                        command(&["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "--", host], &through_shell)
+                    }
                 };
                 hosts.iter().map(on).collect()
             }
@@ -86,7 +113,8 @@ impl Nodes {
     }
 }
 
-async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
+/// What a command prints, if it succeeds.
+pub async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
     let output = tokio::process::Command::new(program).args(arguments).stdin(Stdio::null()).output().await.ok()?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
         .filter(|text| output.status.success() && !text.is_empty())
