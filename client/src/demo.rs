@@ -59,7 +59,8 @@ pub async fn run() -> Result<i32> {
         _ = job.wait() => bail!("the demo's job did not start: {}", String::from_utf8_lossy(&job.wait_with_output().await?.stderr).trim()),
     };
     let script = cli::Script { batch: !terminal::can_ask(), ..Default::default() };
-    let status = console::run(session, Acceptance::default(), Place::Local, script, lessons()?).await;
+    let status =
+        console::run(session, Acceptance::default(), Place::Local, script, Default::default(), lessons()?).await;
     // After a hang-up the console has only disconnected.
     if let Some(pid) = job.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)) {
         let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);

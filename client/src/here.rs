@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use dbg_protocol::frame;
@@ -9,10 +10,11 @@ use dbg_protocol::job::Options;
 use dbg_protocol::session::Acceptance;
 use dbg_server::gpu::eu;
 use dbg_server::session::{self, Front, Launch, Work};
-use dbg_server::{agent, debuggers, launcher, relay, role, wrapper};
+use dbg_server::{agent, debuggers, launcher, relay, role, submit, wrapper};
 
 use crate::console::{self, Place};
-use crate::{block_on, cli, login, terminal};
+use crate::sources::{Named, Sources};
+use crate::{block_on, cli, log, login, terminal};
 
 /// `None` unless the arguments are those by which one part of dbg starts another.
 pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
@@ -20,9 +22,16 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
     Some(match (first.to_str()?, rest) {
         (role::RANK, [ticket, words @ ..]) => wrapper::run(ticket, words).map(|never| match never {}),
         (role::AGENT, [ticket]) => agent::stand_alone().and_then(|()| block_on(agent::run(ticket))).map(|()| 0),
-        (role::ATTACH, [target]) => block_on(async {
+        (role::SUBMIT, []) => block_on(async { submit::serve(relay::standard_streams()?).await }).map(|()| 0),
+        (role::JOB, [order]) => block_on(submit::run_job(order.as_ref())),
+        (role::ATTACH, [target, id]) => block_on(async {
             let work = Work::Attach(serde_json::from_str(&target.to_string_lossy())?);
-            session::serve(work, Options::default(), Front::Remote { client: relay::standard_streams()? }).await
+            session::serve(
+                work,
+                Options::default(),
+                Front::Remote { client: relay::standard_streams()?, id: id.to_string_lossy().into() },
+            )
+            .await
         }),
         (role::DEBUGGERS, []) => block_on(debuggers::run()).map(|()| 0),
         (role::EU_DEBUG, [order]) => block_on(async { Ok(eu::run_here(&order.to_string_lossy()).await) }),
@@ -36,20 +45,20 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
 }
 
 pub async fn launch(launch: cli::Launch) -> Result<i32> {
-    let cli::Launch { connect, program, setup, stdin, mpi, np, mpiargs, options, script, mut command } = launch;
+    let cli::Launch { connect, program, setup, source, stdin, mpi, np, mpiargs, options, script, mut command } = launch;
     if mpi.is_some() || np.is_some() || mpiargs.is_some() {
         command = launcher::ddt_command(np, &mpiargs.unwrap_or_default(), &command)?;
     }
-    let work = Work::Launch(Launch { command, program, setup, stdin });
+    let work = Work::Launch(Launch { command, program, setup, stdin, checked: false });
     if connect {
-        session::serve(work, options.into(), Front::Connect).await
+        session::serve(work, options.into(), Front::Connect { id: None }).await
     } else {
-        debug(work, options.into(), script).await
+        debug(work, options.into(), script, source).await
     }
 }
 
 pub async fn attach(attach: cli::Attach) -> Result<i32> {
-    debug(Work::Attach(attach.target()), attach.options.into(), attach.script).await
+    debug(Work::Attach(attach.target()), attach.options.into(), attach.script, attach.source).await
 }
 
 pub async fn eu_debug(order: &str) -> Result<i32> {
@@ -59,10 +68,12 @@ pub async fn eu_debug(order: &str) -> Result<i32> {
 }
 
 /// Client and session speak over memory as they would over the network.
-async fn debug(work: Work, options: Options, script: cli::Script) -> Result<i32> {
+async fn debug(work: Work, options: Options, script: cli::Script, source: Vec<PathBuf>) -> Result<i32> {
+    let sources = Sources::new(source.into_iter().map(|local| Named { local, remote: None }).collect())?;
+    log::begin_run(None);
     let (ours, theirs) = tokio::io::duplex(64 << 10);
     let front = Front::Local { client: Box::new(theirs), terminal: std::io::stdout().is_terminal() };
-    let client = console::run(frame::link(ours), Acceptance::default(), Place::Local, script, Vec::new());
+    let client = console::run(frame::link(ours), Acceptance::default(), Place::Local, script, sources, Vec::new());
     // The session tells its client of any failure.
     tokio::join!(client, session::serve(work, options, front)).0
 }

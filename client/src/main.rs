@@ -4,12 +4,18 @@ mod cli;
 mod console;
 #[cfg(target_os = "linux")]
 mod demo;
+mod form;
 #[cfg(target_os = "linux")]
 mod here;
+mod launch;
+mod log;
 mod login;
+mod offers;
 mod profile;
 mod remote;
 mod simulator;
+mod sources;
+mod sync;
 mod terminal;
 
 use std::ffi::OsString;
@@ -20,10 +26,11 @@ use cli::{Cli, Subcommand};
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    start_log();
+    log::start();
     match run(arguments) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
+            tracing::error!("{error:#}");
             eprintln!("dbg: {}", terminal::harmless(&format!("{error:#}")));
             ExitCode::FAILURE
         }
@@ -42,7 +49,10 @@ fn run(arguments: Vec<OsString>) -> Result<i32> {
     block_on(async {
         match subcommand {
             Some(Subcommand::Profile(command)) => terminal::interruptible(profile::run(command)).await,
-            Some(Subcommand::Listen(listen)) => remote::listen(listen).await,
+            Some(Subcommand::Listen(listen)) => offers::listen(listen).await,
+            Some(Subcommand::Launch(start)) => launch::run(*start).await,
+            Some(Subcommand::Sync(sync)) => terminal::interruptible(sync::run(sync)).await,
+            Some(Subcommand::Logs { output }) => terminal::interruptible(log::gather(&output)).await.map(|()| 0),
             Some(Subcommand::Logout { profile }) => {
                 login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
             }
@@ -70,14 +80,4 @@ fn block_on<T>(task: impl Future<Output = Result<T>>) -> Result<T> {
     let result = runtime.block_on(task);
     runtime.shutdown_background();
     result
-}
-
-/// `DBG_LOG=FILE` appends the type and size of each message to that file.
-fn start_log() {
-    use tracing_subscriber::prelude::*;
-    let open = |path| std::fs::File::options().append(true).create(true).open(path).ok();
-    if let Some(file) = std::env::var_os("DBG_LOG").and_then(open) {
-        let own = tracing_subscriber::filter::Targets::new().with_target("dbg", tracing::Level::TRACE);
-        tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(file)).with(own).init();
-    }
 }

@@ -125,7 +125,7 @@ async fn connect(
     let simulator: Pipe = match cluster {
         Some((name, profile)) => {
             let request = ToRelay::Dial { host: host.clone(), port: *port };
-            frame::unframe(remote::join(login::open(name, profile, |_| {}).await?, request).await?)
+            frame::unframe(remote::join::<(), ()>(login::open(name, profile, |_| {}).await?, request).await?)
         }
         None => Box::new(TcpStream::connect((host.as_str(), *port)).await?),
     };

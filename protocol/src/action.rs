@@ -96,6 +96,8 @@ pub enum Query {
         arguments: Vec<String>,
     },
     Libraries,
+    /// The paths of the source files, one a line.
+    SourceFiles,
     Threads,
     /// With one of its SIMD lanes, for a thread of an Intel GPU.
     SelectThread(u32, Option<u32>),

@@ -67,6 +67,7 @@ pub enum FromAgent {
     /// Something to tell the user about these ranks or, if there are none, about the node.
     Remark(RankSet, String),
     Needs(Need),
+    Log(String),
     /// Whether the node has a GPU switch that is yet to be restored.
     Switched(bool),
     /// The rank runs a TPC simulator, which waits for a debugger if this is true.

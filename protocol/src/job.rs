@@ -11,7 +11,14 @@ pub struct Offer {
     pub user: String,
     pub host: String,
     pub command: String,
+    pub folder: String,
+    /// If the command states it.
+    pub ranks: Option<u32>,
+    /// Those of the job's own command line.
+    pub options: Options,
     pub allocation: Option<Allocation>,
+    /// Whether `dbg launch` started it, so that the user has asked for it already.
+    pub launched: bool,
     /// Whether some client has accepted it, so that this one would rejoin.
     pub started: bool,
     /// Whether a client is connected now.
@@ -26,7 +33,7 @@ pub struct Allocation {
 }
 
 /// Settings that the command line gives, and for which a profile may hold defaults.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Options {
     pub engine: Option<Engine>,

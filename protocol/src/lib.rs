@@ -8,10 +8,13 @@ pub mod answer;
 pub mod frame;
 pub mod groups;
 pub mod job;
+pub mod launch;
+pub mod log;
 pub mod mux;
 pub mod ranks;
 pub mod relay;
 pub mod session;
+pub mod source;
 pub mod state;
 pub mod tunnel;
 

@@ -23,8 +23,16 @@ pub enum ToRelay {
     /// Follows `Listen`. After `Joined`, the pipe leads to that session.
     Join { id: String },
     /// Starts a session on the login node, and joins it.
-    Attach { site: Site, target: Attach },
-    /// Starts a process that runs debuggers for nodes that lack them. Answered by `Hosting`.
+    Attach { site: Site, target: Attach, id: String },
+    /// After `Joined`, the pipe leads to a process that starts a job.
+    Launch(Site),
+    /// Then the pipe carries a copy into or, with `pull`, out of this folder. It is relative to the home folder.
+    Copy { folder: String, pull: bool, rules: CopyRules },
+    /// The names that continue a path, which is relative to `folder`. Answered by `Lines`.
+    Complete { folder: String, start: String },
+    /// The logs of a session and of the relay. Answered by `Lines`.
+    Logs { site: Site, id: String },
+    /// Starts a process that runs debuggers for nodes that lack them. `Lines` has its invitation.
     HostDebuggers(Site),
     /// After `Joined`, the pipe leads to a TPC simulator.
     Dial { host: String, port: u16 },
@@ -42,7 +50,7 @@ pub enum FromRelay {
         hint: String,
     },
     Joined,
-    Hosting(String),
+    Lines(Vec<String>),
     Notice(String),
     Failed(String),
 }
@@ -52,4 +60,12 @@ pub enum FromRelay {
 pub struct Check {
     pub name: String,
     pub outcome: Result<String, String>,
+}
+
+/// What a copy of a source tree may do beyond adding and updating.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CopyRules {
+    pub dry_run: bool,
+    pub delete: bool,
+    pub overwrite_newer: bool,
 }

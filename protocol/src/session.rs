@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, Setting};
 use crate::answer::Answer;
 use crate::job::{Need, Options, Provisions};
-use crate::state::State;
+use crate::state::{SourceCopy, State};
 use crate::tunnel::Parcel;
 use crate::{Groups, Rank, RankSet};
 
@@ -19,6 +19,11 @@ pub enum ToSession {
     /// Starts the job if it waits, and makes this link a client of it.
     Accept(Acceptance),
     Decline,
+    /// Before `Accept`: another command, or another number of ranks. Answered by `Revised`.
+    Revise {
+        command: Option<Vec<String>>,
+        ranks: Option<u32>,
+    },
     Request(Request),
     /// Stops waiting for ranks: the request is answered with what there is.
     Cancel(RequestId),
@@ -30,6 +35,8 @@ pub enum ToSession {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Acceptance {
+    /// What the user has chosen on the desktop. It comes before all else.
+    pub choices: Options,
     /// The profile's options. Those of the job's own command line come first.
     pub defaults: Options,
     /// The profile's set-up lines. They prepare the debugger's environment, not the program's.
@@ -56,10 +63,10 @@ pub enum Command {
     Wait,
     Ranks,
     Ask(Query),
-    /// Lines around `line`, of a file named as in the debug information.
+    /// A file that is named as in the debug information. Its content comes only if `whole` is set.
     Source {
         file: String,
-        line: u32,
+        whole: bool,
     },
     AddBreakpoint(Breakpoint),
     /// An empty list means all of them.
@@ -79,6 +86,8 @@ pub enum Command {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromSession {
+    /// The command and its number of ranks; or why it stays as it was.
+    Revised(Result<(String, Option<u32>), String>),
     Starting {
         ready: u32,
         size: Option<u32>,
@@ -120,10 +129,7 @@ pub enum Reply {
     Watches(Vec<WatchValues>),
     /// With their hosts.
     Ranks(Groups<(String, State)>),
-    Source {
-        first: u32,
-        lines: Vec<String>,
-    },
+    Source(SourceCopy, Vec<u8>),
     Breakpoint(BreakpointRow, Groups<Answer>),
     Breakpoints(Vec<BreakpointRow>, Groups<Answer>),
 }

@@ -105,6 +105,17 @@ pub struct Place {
     pub frame: Frame,
     /// The source line or, for a frame without one, the instruction.
     pub text: Option<String>,
+    /// When the frame's program or library was built, in seconds since 1970.
+    pub built: Option<u64>,
+    /// The source file where the job runs, if it is there.
+    pub copy: Option<SourceCopy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceCopy {
+    pub sha256: [u8; 32],
+    /// In seconds since 1970.
+    pub modified: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -122,4 +133,7 @@ pub struct SourceLine {
     /// Absolute, if the debug information allows.
     pub path: String,
     pub line: u32,
+    /// How many of its folders a front end shows, to tell it from another file of its name.
+    #[serde(skip)]
+    pub folders: usize,
 }

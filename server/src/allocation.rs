@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::job::Attach;
 
-use crate::environment::{self, host_name, pbs_number};
+use crate::environment::{self, Variables, host_name, pbs_number};
 
 pub enum Nodes {
     Here,
@@ -74,6 +74,16 @@ impl Nodes {
         }
     }
 
+    pub async fn hosts(&self) -> Vec<String> {
+        match self {
+            Self::Here => Vec::new(),
+            Self::Pbs { hosts, .. } => hosts.iter().cloned().collect(),
+            Self::Slurm { .. } => {
+                ask("scontrol", &["show", "hostnames"]).await.unwrap_or_default().lines().map(String::from).collect()
+            }
+        }
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Here => 1,
@@ -115,14 +125,31 @@ impl Nodes {
 
 /// What a command prints, if it succeeds.
 pub async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
-    let output = tokio::process::Command::new(program).args(arguments).stdin(Stdio::null()).output().await.ok()?;
+    ask_with(&Variables::new(), program, arguments).await
+}
+
+pub async fn ask_with(variables: &Variables, program: &str, arguments: &[&str]) -> Option<String> {
+    let mut command = tokio::process::Command::new(program);
+    let output = command.args(arguments).envs(variables).stdin(Stdio::null()).kill_on_drop(true).output().await.ok()?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
         .filter(|text| output.status.success() && !text.is_empty())
 }
 
-/// From `exec_host = n1/0*4+n2/0*4`. Long values go on in lines that start with a tab.
+/// From the listing of `qstat -f`, where long values go on in lines that start with a tab.
+pub fn pbs_field(listing: &str, name: &str) -> Option<String> {
+    listing
+        .replace("\n\t", "")
+        .lines()
+        .find_map(|line| Some(line.trim().strip_prefix(name)?.strip_prefix(" = ")?.into()))
+}
+
+/// From `exec_host = n1/0*4+n2/0*4`.
 fn pbs_hosts(listing: &str) -> Option<BTreeSet<String>> {
-    let unfolded = listing.replace("\n\t", "");
-    let value = unfolded.lines().find_map(|line| line.trim().strip_prefix("exec_host = "))?;
-    Some(value.split('+').filter_map(|slot| slot.split('/').next()).map(String::from).collect())
+    Some(
+        pbs_field(listing, "exec_host")?
+            .split('+')
+            .filter_map(|slot| slot.split('/').next())
+            .map(String::from)
+            .collect(),
+    )
 }

@@ -3,12 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use dbg_protocol::job::Allocation;
 
 pub type Variables = BTreeMap<OsString, OsString>;
+
+pub fn search_path(variables: &Variables) -> Option<&OsStr> {
+    variables.get(OsStr::new("PATH")).map(OsString::as_os_str)
+}
+
+/// A path that a user has typed on the desktop: relative to the home folder, which `~` stands for too.
+pub fn from_home(path: &str) -> PathBuf {
+    std::env::home_dir().unwrap_or_default().join(Path::new(path).strip_prefix("~").unwrap_or(path.as_ref()))
+}
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()

@@ -9,8 +9,10 @@ pub mod gpu;
 pub mod launcher;
 mod net;
 mod program;
+mod records;
 pub mod relay;
 pub mod session;
+pub mod submit;
 mod sys;
 mod ticket;
 pub mod wrapper;
@@ -24,5 +26,9 @@ pub mod role {
     pub const DEBUGGERS: &str = "__debuggers";
     /// One node's part of `dbg eu-debug`.
     pub const EU_DEBUG: &str = "__eu-debug";
+    /// A job that the desktop has launched.
+    pub const JOB: &str = "__job";
+    /// Starts one, with the desktop on standard input and output.
+    pub const SUBMIT: &str = "__submit";
     pub const RANK: &str = "__rank";
 }

@@ -67,8 +67,7 @@ fn read_plain() -> Typed {
 }
 
 fn history_path() -> Option<std::path::PathBuf> {
-    let folder = dirs::state_dir().or_else(dirs::data_local_dir)?.join("dbg");
-    std::fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
+    crate::log::state_file("history")
 }
 
 fn open_editor(typing: Typing) -> Option<Editor<Typing, FileHistory>> {

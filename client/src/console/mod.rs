@@ -2,6 +2,7 @@
 
 mod editor;
 mod gpus;
+mod listing;
 mod orders;
 mod parse;
 mod screen;
@@ -24,6 +25,7 @@ use screen::Screen;
 use wire::{Wake, Wire};
 
 use crate::profile::Profile;
+use crate::sources::Sources;
 use crate::{cli, terminal};
 
 /// Where the session is, which decides what leaving it means.
@@ -47,6 +49,7 @@ struct Console {
     /// `None` for a session that ends with its client.
     rejoin: Option<String>,
     cluster: Option<(String, Profile)>,
+    sources: Sources,
     interactive: bool,
     settle: Duration,
     all: RankSet,
@@ -67,6 +70,7 @@ pub async fn run(
     acceptance: Acceptance,
     place: Place,
     script: cli::Script,
+    sources: Sources,
     tour: Vec<Lesson>,
 ) -> Result<i32> {
     let interactive =
@@ -85,6 +89,7 @@ pub async fn run(
         typing,
         rejoin,
         cluster,
+        sources,
         interactive,
         settle: script.settle.unwrap_or(Duration::from_secs(if interactive { 2 } else { 30 })),
         all: RankSet::default(),
@@ -160,9 +165,13 @@ impl Console {
         self.send(ToSession::Accept(acceptance)).await?;
         loop {
             match self.wake().await? {
-                Wake::Message(FromSession::Ready { attached, rejoined, report }) => {
+                Wake::Message(FromSession::Ready { attached, rejoined, mut report }) => {
+                    tracing::info!("{} are ready", report.states.ranks().named());
                     (self.all, self.focus) = (report.states.ranks(), report.states.ranks());
                     self.screen.started();
+                    self.match_checkouts(&report).await?;
+                    self.review_report(&mut report);
+                    self.tell_of_sources();
                     let shown = self.absorb(&report);
                     self.screen.event("ready", &shown);
                     return Ok(Some(attached || !rejoined));

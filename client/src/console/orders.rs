@@ -1,10 +1,10 @@
 //! Carries out one command line, and keeps what later ones build on: the focus, the listing and the page.
 
 use anyhow::Result;
-use dbg_protocol::action::{Location, Motion, Query};
+use dbg_protocol::action::{Motion, Query};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, Reply, Report};
-use dbg_protocol::state::{Frame, Reason, SourceLine, State};
+use dbg_protocol::state::{Frame, Reason, State};
 use dbg_protocol::{Groups, RankSet};
 
 use super::Console;
@@ -31,6 +31,7 @@ impl Console {
         }
         let shown = outcome?;
         self.failed |= !shown.is_ok();
+        self.tell_of_sources();
         self.screen.result(line, &shown);
         Ok(repeat.map(String::from))
     }
@@ -79,12 +80,21 @@ impl Console {
         })
     }
 
+    pub fn tell_of_sources(&mut self) {
+        std::mem::take(&mut self.sources.notes).into_iter().for_each(|note| self.screen.notice(note));
+    }
+
     fn show_focus(&self) -> Shown {
         Shown::of(Groups::of(self.focus.clone(), "in focus".into()))
     }
 
-    async fn exchange(&mut self, ranks: RankSet, command: Command, layout: Option<Layout>) -> Result<Shown> {
-        let reply = self.request(ranks, command.clone()).await?;
+    pub async fn exchange(&mut self, ranks: RankSet, mut command: Command, layout: Option<Layout>) -> Result<Shown> {
+        self.translate(&mut command).await?;
+        let mut reply = self.request(ranks, command.clone()).await?;
+        if command == Command::Restart {
+            self.sources.forget();
+        }
+        self.review_reply(&mut reply);
         self.left |= command == Command::Quit;
         match &reply {
             Reply::Report(report) => {
@@ -161,35 +171,6 @@ impl Console {
             }
         }
         shown
-    }
-
-    async fn list(&mut self, location: Option<Location>) -> Result<Shown> {
-        let query = match (location, &mut self.listing) {
-            (None, Some(_)) => None,
-            (Some(Location::Line { file: None, line }), Some(listing)) => {
-                listing.line = line;
-                None
-            }
-            (None, None) => Some(Query::SelectFrame(dbg_protocol::action::FrameChoice::Relative(0))),
-            (Some(location), _) => Some(Query::Resolve(location)),
-        };
-        if let Some(query) = query {
-            self.listing = None;
-            let shown = self.exchange(self.focus.clone(), Command::Ask(query), None).await?;
-            if self.listing.is_none() {
-                return Ok(if shown.is_ok() {
-                    Shown::failure("there is no source here; `disassemble` shows the instructions".into())
-                } else {
-                    shown
-                });
-            }
-        }
-        let SourceLine { path, line } = self.listing.clone().expect("it was set above");
-        let reply = self.request(self.focus.clone(), Command::Source { file: path.clone(), line }).await?;
-        if let Reply::Source { first, lines } = &reply {
-            self.listing = Some(SourceLine { path, line: first + lines.len() as u32 * 3 / 2 });
-        }
-        Ok(show::reply(&reply, None))
     }
 
     /// Ctrl-C at the prompt.

@@ -133,7 +133,9 @@ impl Console {
                 self.screen.output(output);
                 self.wire.shown = number;
             }
-            FromSession::Changed(report) => {
+            FromSession::Changed(mut report) => {
+                self.review_report(&mut report);
+                self.tell_of_sources();
                 let shown = self.absorb(&report);
                 self.screen.event("stopped", &shown);
             }
@@ -151,7 +153,7 @@ impl Console {
             FromSession::Simulator { rank, index } => self.on_simulator(rank, index).await,
             FromSession::Tunnel(parcel) => self.wire.ports.deliver(parcel),
             FromSession::Failed(cause) => bail!("{cause}"),
-            FromSession::Ready { .. } | FromSession::Reply(..) => {}
+            FromSession::Ready { .. } | FromSession::Reply(..) | FromSession::Revised(_) => {}
         }
         Ok(())
     }

@@ -4,11 +4,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use dbg_protocol::job::Options;
 use dbg_protocol::relay::{Check, FromRelay, ToRelay};
 use futures_util::{SinkExt, StreamExt};
-use toml_edit::{Array, DocumentMut, Item, Table, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
 use super::{PRESETS, Profiles, Word, split_user};
 use crate::cli::{ProfileArgs, ProfileCommand};
 use crate::login;
+use crate::sources::Named;
 use crate::terminal::{self, harmless, note};
 
 pub async fn run(command: ProfileCommand) -> Result<i32> {
@@ -126,6 +127,13 @@ fn apply(settings: ProfileArgs, profile: &mut Item) -> Result<()> {
     set(profile, "port", settings.port.map(|port| i64::from(port).into()));
     set(profile, "setup", list(settings.setup));
     set(profile, "shared-dir", settings.shared_dir.map(Value::from));
+    let checkout = |named: Named| {
+        let local = ("local", named.local.to_string_lossy().into_owned());
+        InlineTable::from_iter([local].into_iter().chain(named.remote.map(|remote| ("remote", remote))))
+    };
+    let sources = Array::from_iter(Named::all(&settings.sources).into_iter().map(checkout));
+    set(profile, "sources", (!sources.is_empty()).then(|| sources.into()));
+    set(profile, "sync", settings.sources.sync.map(|direction| direction.name().into()));
     let options = Options::from(settings.options);
     if options != Default::default() {
         if profile.is_table() {

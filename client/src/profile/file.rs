@@ -79,6 +79,17 @@ impl Profiles {
         Self::store(&document.to_string())
     }
 
+    pub fn save_run(profile: &str, name: &str, words: &str) -> Result<()> {
+        Self::rewrite(|old, profiles| {
+            old.get(profile)?;
+            if profiles[profile].is_table() {
+                profiles[profile]["runs"].or_insert(Table::new().into());
+            }
+            profiles[profile]["runs"][name] = toml_edit::value(words);
+            Ok(())
+        })
+    }
+
     pub fn store(text: &str) -> Result<()> {
         Self::parse(text)?;
         // Through a link, as a file kept in a repository of settings is.

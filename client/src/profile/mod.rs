@@ -3,11 +3,16 @@
 mod commands;
 mod file;
 
+use std::collections::BTreeMap;
+
 pub use commands::run;
 use dbg_protocol::job::Options;
 use dbg_protocol::relay::Site;
 pub use file::Profiles;
 use serde::{Deserialize, Serialize};
+
+use crate::cli::{Direction, SourceArgs};
+use crate::sources::Named;
 
 /// The settings of known sites, by name.
 pub const PRESETS: [(&str, &str); 1] = [("aurora", include_str!("../../../configs/presets/aurora.toml"))];
@@ -23,6 +28,12 @@ pub struct Profile {
     pub shared_dir: Option<String>,
     #[serde(default)]
     pub options: Options,
+    #[serde(default)]
+    pub sources: Vec<Named>,
+    pub sync: Option<Direction>,
+    /// The words of `dbg launch`, by name.
+    #[serde(default)]
+    pub runs: BTreeMap<String, String>,
 }
 
 /// Whom to log in as, and where, before the ssh configuration is applied.
@@ -59,6 +70,11 @@ impl Profile {
         let (in_host, host) = split_user(&self.host.0);
         let user = self.user.as_ref().map(|user| user.0.as_str()).or(in_host);
         Destination { host: host.into(), user: user.map(String::from), port: self.port.map(u16::from) }
+    }
+
+    /// Those of the command line or, if it names none, the profile's.
+    pub fn checkouts(&self, given: &SourceArgs) -> Vec<Named> {
+        if given.source.is_empty() { self.sources.clone() } else { Named::all(given) }
     }
 
     pub fn site(&self) -> Site {

@@ -66,6 +66,9 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let (intake_events, mut arrivals) = unbounded_channel();
     // The node is restored after the session has gone, so what is told of that has a queue of its own.
     let (node_news, mut from_node) = unbounded_channel();
+    let log = node_news.clone();
+    dbg_protocol::log::send_to(move |line| drop(log.send(FromAgent::Log(line.into()))));
+    tracing::info!("runs on {}", host_name());
     let mut agent = Agent {
         engine: Box::new(GdbEngine::new(&setup, engine_events)),
         origin: if setup.attach.is_some() { Start::Attached } else { Start::Launched },
@@ -195,7 +198,10 @@ impl Agent {
                 self.roots.extend(sys::process::Handle::of(arrival.pid));
                 self.pumps.start(arrival.rank, descriptors);
             }
-            Intake::AtProgram(rank, pid, debugger) => self.engine.adopt(rank, pid, self.origin, debugger),
+            Intake::AtProgram(rank, pid, debugger) => {
+                tracing::info!("rank {rank} is process {pid} on {}, under {}", host_name(), debugger.program.display());
+                self.engine.adopt(rank, pid, self.origin, debugger);
+            }
             Intake::Failed(rank, cause) => self.fail(rank, cause),
         }
     }

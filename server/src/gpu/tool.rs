@@ -7,7 +7,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::environment::{Variables, host_name};
+use crate::environment::{Variables, host_name, search_path};
 use crate::program::elf;
 
 #[derive(Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Tool {
 }
 
 pub fn find(name: &str, variables: &Variables) -> Option<PathBuf> {
-    which::which_in(name, variables.get(OsStr::new("PATH")), std::env::current_dir().unwrap_or_default()).ok()
+    which::which_in(name, search_path(variables), std::env::current_dir().unwrap_or_default()).ok()
 }
 
 /// Modules often set the toolkit's folder and leave the search path alone.

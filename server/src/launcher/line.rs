@@ -16,6 +16,14 @@ pub struct Line {
     words: Vec<OsString>,
     /// Where each rank's own command starts: several for MPMD.
     starts: Vec<usize>,
+    /// The word that states the number of ranks, and the length of what precedes the number in it.
+    count_at: Option<(usize, usize)>,
+    /// Where the launcher's first options start.
+    options_at: usize,
+    /// Those that the line names, or its host file does.
+    pub hosts: Vec<String>,
+    /// Why the launcher or a program cannot be run.
+    pub missing: Vec<String>,
 }
 
 /// One launcher's options, up to a program.
@@ -23,20 +31,36 @@ pub struct Line {
 struct Options {
     end: usize,
     count: Option<u32>,
+    count_at: Option<(usize, usize)>,
+    hosts: Vec<String>,
     relocated: bool,
 }
 
 impl Line {
     /// `named` is the word given by `--program`. Fails if the launcher or a program is missing.
     pub fn parse(words: &[OsString], named: Option<&str>, search_path: Option<&OsStr>) -> Result<Self> {
+        let line = Self::read(words, named, search_path)?;
+        ensure!(line.missing.is_empty(), line.missing.join("\n"));
+        Ok(line)
+    }
+
+    pub fn read(words: &[OsString], named: Option<&str>, search_path: Option<&OsStr>) -> Result<Self> {
         let first = words.first().context("there is no command to run")?;
         let exists = |word: &OsStr| program::find(word, search_path).is_some();
-        ensure!(exists(first), program::not_found(first));
         let is_named = |word: &OsString| {
             named.is_some_and(|named| word == named || program::same_file(word.as_ref(), named.as_ref()))
         };
         let named_from = |from: usize| (from..words.len()).find(|&index| is_named(&words[index]));
-        let mut line = Self { launcher: &PLAIN, count: Some(1), words: words.to_vec(), starts: vec![0] };
+        let mut line = Self {
+            launcher: &PLAIN,
+            count: Some(1),
+            words: words.to_vec(),
+            starts: vec![0],
+            count_at: None,
+            options_at: 1,
+            hosts: Vec::new(),
+            missing: Vec::from_iter((!exists(first)).then(|| program::not_found(first))),
+        };
 
         let Some((launcher, mut from)) = find_launcher(words, search_path)? else {
             let is_script = program::find(first, search_path).is_some_and(|path| !program::elf::is_elf(&path));
@@ -45,7 +69,7 @@ impl Line {
             }
             return Ok(line);
         };
-        (line.launcher, line.count, line.starts) = (launcher, Some(0), Vec::new());
+        (line.launcher, line.count, line.starts, line.options_at) = (launcher, Some(0), Vec::new(), from);
         loop {
             let options = read_options(launcher, words, from)?;
             let end = (from..words.len()).find(|&index| words[index] == ":").filter(|_| launcher.name != TORCHRUN.name);
@@ -57,26 +81,52 @@ impl Line {
                 (Some(guess), None) if options.relocated || launcher.name == TORCHRUN.name || exists(&words[guess]) => {
                     guess
                 }
-                (Some(guess), None) => bail!(
-                    "{}. If {} is not your program, name that with --program",
-                    program::not_found(&words[guess]),
-                    words[guess].display()
-                ),
+                (Some(guess), None) => {
+                    let (cause, word) = (program::not_found(&words[guess]), words[guess].display());
+                    line.missing.push(format!("{cause}. If {word} is not your program, name that with --program"));
+                    guess
+                }
                 (None, None) => {
                     bail!("no program follows the options of {}; if one does, name it with --program", first.display())
                 }
             };
             line.starts.push(start);
+            line.count_at = options.count_at;
+            line.hosts.extend(options.hosts);
             line.count = line.count.zip(options.count).and_then(|(sum, count)| sum.checked_add(count));
             match end {
                 Some(colon) => from = colon + 1,
                 None => break,
             }
         }
-        if launcher.name == TORCHRUN.name {
+        if launcher.name == TORCHRUN.name && line.missing.is_empty() {
             line.spell_out_python(from, search_path)?;
         }
         Ok(line)
+    }
+
+    /// Each rank's own command: several for MPMD.
+    pub fn commands(&self) -> impl Iterator<Item = &[OsString]> {
+        self.starts.iter().filter_map(|&start| self.words[start..].split(|word| word == ":").next())
+    }
+
+    /// `words`, of which this is the reading, for another number of ranks.
+    pub fn with_count(&self, words: &[OsString], count: u32) -> Result<Vec<OsString>> {
+        let mut words = words.to_vec();
+        match self.count_at.filter(|_| self.starts.len() == 1) {
+            _ if self.count == Some(count) => {}
+            Some((index, before)) => {
+                words[index] = format!("{}{count}", &words[index].to_string_lossy()[..before]).into()
+            }
+            None if self.starts.len() == 1 && lists(self.launcher.counts, "n") => {
+                words.splice(self.options_at..self.options_at, ["-n".into(), count.to_string().into()]);
+            }
+            None if self.launcher.name == PLAIN.name => {
+                bail!("{count} ranks need a launcher, such as mpirun, in the command")
+            }
+            None => bail!("dbg cannot change the number of ranks in this command; change the command itself"),
+        }
+        Ok(words)
     }
 
     /// The user's words, with `wrapper` before each program.
@@ -150,6 +200,11 @@ fn read_options(launcher: &Launcher, words: &[OsString], from: usize) -> Result<
         options.relocated |= lists(launcher.relocating, name);
         if lists(launcher.counts, name) {
             options.count = attached.or(next).and_then(|value| value.parse().ok());
+            options.count_at =
+                attached.map(|value| (options.end - 1, word.len() - value.len())).or(next.map(|_| (options.end, 0)));
+        }
+        if let Some(value) = attached.or(next).filter(|_| !launcher.assignments.is_empty()) {
+            options.hosts.extend(hosts(name, value));
         }
         let long_value = word.starts_with("--") && launcher.long_flags.is_some_and(|flags| !lists(flags, name));
         options.end += match () {
@@ -160,6 +215,17 @@ fn read_options(launcher: &Launcher, words: &[OsString], from: usize) -> Result<
         };
     }
     Ok(options)
+}
+
+/// Those that an option of an MPI launcher names, without their numbers of slots.
+fn hosts(option: &str, value: &str) -> Vec<String> {
+    let list = match () {
+        () if lists("H host hosts hostlist", option) => value.replace(',', "\n"),
+        () if lists("f hostfile machinefile", option) => std::fs::read_to_string(value).unwrap_or_default(),
+        () => String::new(),
+    };
+    let host = |line: &str| Some(line.split_whitespace().next()?.split([':', '#']).next()?.to_owned());
+    list.lines().filter_map(host).filter(|host| !host.is_empty()).collect()
 }
 
 fn takes_value(launcher: &Launcher, name: &str) -> bool {
@@ -262,6 +328,23 @@ mod tests {
         assert!(wrapped("mpirun -n 2", None).contains("no program follows"));
         assert!(wrapped("srun --multi-prog file", None).contains("on the command line"));
         assert!(wrapped("./absent", None).contains("./absent was not found"));
+    }
+
+    #[test]
+    fn the_number_of_ranks_changes_in_place() {
+        let changed = |line: &str| {
+            let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
+            let words = Line::read(&words, None, None).unwrap().with_count(&words, 12);
+            words.map_or_else(|error| error.to_string(), |words| words.join(OsStr::new(" ")).display().to_string())
+        };
+        assert_eq!(changed("mpirun -np 2 a -np 2"), "mpirun -np 12 a -np 2");
+        assert_eq!(changed("srun -ln8 a"), "srun -ln12 a");
+        assert_eq!(changed("srun --ntasks=8 a"), "srun --ntasks=12 a");
+        assert_eq!(changed("flux run -N2 a"), "flux run -n 12 -N2 a");
+        assert!(
+            changed("a").contains("need a launcher")
+                && changed("mpirun -n 1 a : -n 1 b").contains("change the command")
+        );
     }
 
     #[test]

@@ -128,7 +128,7 @@ pub async fn read_fresh(path: &Path) -> Result<Invitation> {
     anyhow::bail!("{} cannot see {}; {REMEDY}", crate::environment::host_name(), folder.display())
 }
 
-fn check_private(path: &Path, metadata: &fs::Metadata, forbidden: u32) -> Result<()> {
+pub fn check_private(path: &Path, metadata: &fs::Metadata, forbidden: u32) -> Result<()> {
     ensure!(
         metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & forbidden == 0,
         "{} belongs to another user or is open to others",

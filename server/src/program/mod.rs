@@ -1,5 +1,6 @@
 //! Which of the executables that a rank runs is the user's program.
 
+pub mod checks;
 pub mod device;
 pub mod elf;
 pub mod refusal;
@@ -96,11 +97,10 @@ pub fn not_found(word: &OsStr) -> String {
 }
 
 /// The program that a rank's command line names, behind any scripts and wrappers.
-pub fn named_in(words: &[OsString]) -> Option<PathBuf> {
-    let search_path = std::env::var_os("PATH");
+pub fn named_in(words: &[OsString], search_path: Option<&OsStr>) -> Option<PathBuf> {
     let mut behind_script = false;
     for (index, word) in words.iter().enumerate() {
-        let Some(path) = find(word, search_path.as_deref()) else { continue };
+        let Some(path) = find(word, search_path) else { continue };
         if !elf::is_elf(&path) {
             behind_script = true;
         } else if is_wrapper(word) && index + 1 < words.len() {
@@ -126,6 +126,11 @@ pub fn is_program(pid: i32, named: Option<&Path>) -> bool {
 
 pub fn same_file(one: &Path, other: &Path) -> bool {
     file_id(one).is_some_and(|one| Some(one) == file_id(other))
+}
+
+/// In seconds since 1970.
+pub fn modified(path: &Path) -> Option<u64> {
+    path.metadata().ok()?.mtime().try_into().ok()
 }
 
 pub fn file_id(path: &Path) -> Option<(u64, u64)> {

@@ -56,6 +56,7 @@ pub async fn until_chosen(desktop: &mut Desktop, site: &Site) -> Result<Option<P
             }
             message = desktop.next() => {
                 let Some(Ok(ToRelay::Join { id })) = message else { return Ok(None) };
+                tracing::info!("joins the desktop to session {id}");
                 return Ok(Some(offers.remove(&id).context("that job has withdrawn its offer")?.1.into_inner()));
             }
             pipe = door.accept() => drop(calls.spawn(async { (None, hear(frame::link(pipe)).await) })),
@@ -64,6 +65,7 @@ pub async fn until_chosen(desktop: &mut Desktop, site: &Site) -> Result<Option<P
                 (Some(card), Err(error)) if card.exists() && !offers.keys().any(|id| card.to_string_lossy().ends_with(id)) => {
                     if !complained.contains(&card) {
                         let notice = format!("A job does not answer: {error:#}. If it has ended, delete {}.", card.display());
+                        tracing::warn!("{notice}");
                         desktop.send(FromRelay::Notice(notice)).await?;
                         complained.push(card.clone());
                     }

@@ -2,6 +2,7 @@
 //! bytes, and knows nothing about debugging.
 
 mod checks;
+mod files;
 mod listen;
 
 use std::os::fd::BorrowedFd;
@@ -18,6 +19,7 @@ use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
 use crate::gpu::tpc;
+use crate::records::{self, Records};
 use crate::{debuggers, environment, role, sys};
 
 const DIAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
@@ -28,6 +30,8 @@ pub async fn run() -> Result<()> {
     let mut carrier = standard_streams()?;
     carrier.write_all(format!("\n{MARKER} ready\n").as_bytes()).await?;
     carrier.flush().await?;
+    tracing::info!("runs on {}", environment::host_name());
+    Records::start_log(None, records::RELAY);
     let mut tasks = JoinSet::new();
     let accept = mux::accept(carrier, |pipe| {
         while tasks.try_join_next().is_some() {}
@@ -58,8 +62,14 @@ async fn serve(mut desktop: Desktop) {
             checks::run(&mut desktop, &site, debugger.as_deref()).await.map(|()| None)
         }
         Ok(ToRelay::Listen(site)) => listen::until_chosen(&mut desktop, &site).await,
-        Ok(ToRelay::Attach { site, target }) => attach(&site, &target).await.map(Some),
-        Ok(ToRelay::HostDebuggers(site)) => host_debuggers(&mut desktop, &site).await.map(|()| None),
+        Ok(ToRelay::Attach { site, target, id }) => attach(&site, &target, &id).await.map(Some),
+        Ok(ToRelay::Launch(site)) => helper(&site, std::env::vars_os().collect(), &[role::SUBMIT]).map(Some),
+        Ok(ToRelay::Copy { folder, pull, rules }) => {
+            return files::copy(frame::unframe(desktop), &folder, pull, rules).await;
+        }
+        Ok(ToRelay::Complete { folder, start }) => lines(&mut desktop, Ok(files::complete(&folder, &start))).await,
+        Ok(ToRelay::Logs { site, id }) => lines(&mut desktop, files::logs(&site, &id)).await,
+        Ok(ToRelay::HostDebuggers(site)) => lines(&mut desktop, host_debuggers(&site).await).await,
         Ok(ToRelay::Dial { host, port }) => dial(&mut desktop, &host, port).await.map(Some),
         _ => Ok(None),
     };
@@ -71,19 +81,28 @@ async fn serve(mut desktop: Desktop) {
             }
         }
         Ok(None) => {}
-        Err(error) => drop(desktop.send(FromRelay::Failed(format!("{error:#}"))).await),
+        Err(error) => {
+            tracing::warn!("{error:#}");
+            let _ = desktop.send(FromRelay::Failed(format!("{error:#}"))).await;
+        }
     }
     let _ = desktop.close().await;
 }
 
 /// The session is a process of its own, so that it lets the job go in good order even if the relay dies.
-async fn attach(site: &Site, target: &Attach) -> Result<Pipe> {
+async fn attach(site: &Site, target: &Attach, id: &str) -> Result<Pipe> {
+    helper(site, environment::after_setup(&site.setup).await?, &[role::ATTACH, &serde_json::to_string(target)?, id])
+}
+
+async fn lines(desktop: &mut Desktop, lines: Result<Vec<String>>) -> Result<Option<Pipe>> {
+    Ok(desktop.send(FromRelay::Lines(lines?)).await.map(|()| None)?)
+}
+
+/// The streams of a further process of dbg.
+fn helper(site: &Site, variables: environment::Variables, arguments: &[&str]) -> Result<Pipe> {
+    tracing::info!("starts {}", arguments[0]);
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command
-        .arg(role::ATTACH)
-        .arg(serde_json::to_string(target)?)
-        .env_clear()
-        .envs(environment::after_setup(&site.setup).await?);
+    command.args(arguments).env_clear().envs(variables);
     command.envs(site.shared_dir.iter().map(|folder| ("DBG_SHARED_DIR", folder)));
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     let theirs = std::os::fd::OwnedFd::from(theirs);
@@ -93,14 +112,13 @@ async fn attach(site: &Site, target: &Attach) -> Result<Pipe> {
         .stderr(Stdio::null())
         .process_group(0)
         .spawn()
-        .context("cannot start a session")?;
+        .context("cannot start dbg on the login node")?;
     ours.set_nonblocking(true)?;
     Ok(Box::new(tokio::net::UnixStream::from_std(ours)?))
 }
 
-async fn host_debuggers(desktop: &mut Desktop, site: &Site) -> Result<()> {
-    let invitation = debuggers::launch(environment::after_setup(&site.setup).await?).await?;
-    Ok(desktop.send(FromRelay::Hosting(invitation)).await?)
+async fn host_debuggers(site: &Site) -> Result<Vec<String>> {
+    Ok(vec![debuggers::launch(environment::after_setup(&site.setup).await?).await?])
 }
 
 /// A simulator that listens only on its node's loopback address is reached by ssh.

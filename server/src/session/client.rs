@@ -18,7 +18,6 @@ use tokio_util::sync::CancellationToken;
 use super::Session;
 use super::commands::Context;
 use super::job::{ClientId, Job, Phase};
-use super::launch::Target;
 use crate::net;
 
 /// Ranks that stop within this time of each other are announced together.
@@ -27,7 +26,8 @@ const GATHER: Duration = Duration::from_millis(100);
 pub async fn offer(session: Arc<Session>, mut link: Link<(), Offer>) {
     let offer = {
         let job = session.job.borrow();
-        Offer { started: job.phase != Phase::Offered, attended: !job.clients.is_empty(), ..session.offer.clone() }
+        let (started, attended, plan) = (job.phase != Phase::Offered, !job.clients.is_empty(), session.plan());
+        Offer { started, attended, command: plan.description(), ranks: plan.count(), ..session.offer.clone() }
     };
     if link.send(offer).await.is_ok() {
         serve(&session, frame::relink(link)).await;
@@ -35,9 +35,14 @@ pub async fn offer(session: Arc<Session>, mut link: Link<(), Offer>) {
 }
 
 pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession>) {
-    let first = tokio::select! {
-        first = frame::receive(&mut link) => first,
-        () = session.until(Job::is_over) => return drop(link.close().await),
+    let first = loop {
+        let message = tokio::select! {
+            message = frame::receive(&mut link) => message,
+            () = session.until(Job::is_over) => return drop(link.close().await),
+        };
+        let Ok(ToSession::Revise { command, ranks }) = message else { break message };
+        let revised = session.revise(command, ranks).await.map_err(|error| format!("{error:#}"));
+        let _ = link.send(FromSession::Revised(revised)).await;
     };
     let _busy = session.clients.token();
     let rejoined = session.job.borrow().phase != Phase::Offered;
@@ -58,6 +63,7 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
         job.clients.insert(job.last_client, Default::default());
         job.last_client
     });
+    tracing::info!("client {id} has joined");
     let net::Queued { incoming, outgoing, flushed } = net::queued(link);
     let seen = session.output.seen();
     let (requests, simulators) = Default::default();
@@ -76,6 +82,7 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
     .await;
     session.close_tunnels(|_, client| client.same_channel(&outgoing));
     drop(outgoing);
+    tracing::info!("client {id} has left");
     session.change(|job| job.clients.remove(&id));
     let _ = tokio::time::timeout(Duration::from_secs(2), flushed).await;
 }
@@ -157,7 +164,7 @@ impl Client {
                 Phase::Ready if !std::mem::replace(&mut welcomed, true) => {
                     let (context, all) = (self.context(0, results.clone()), session.job.borrow().run.arrived.clone());
                     let report = context.with_watches(context.take_states(&all)).await;
-                    self.send(FromSession::Ready { attached: !session.plan.is_launch(), rejoined, report });
+                    self.send(FromSession::Ready { attached: !session.plan().is_launch(), rejoined, report });
                 }
                 Phase::Ready if self.has_news() => drop(announce_at.get_or_insert_with(|| Instant::now() + GATHER)),
                 Phase::Over if self.requests.is_empty() || failure.is_some() => {
@@ -188,11 +195,7 @@ impl Client {
 
     fn progress(&self) -> (u32, Option<u32>) {
         let job = self.session.job.borrow();
-        let stated = match &self.session.plan.target {
-            Target::Launch { line, .. } => line.count,
-            Target::Attach(..) => None,
-        };
-        (job.run.states.ranks().len(), job.run.size.or(stated))
+        (job.run.states.ranks().len(), job.run.size.or(self.session.plan().count()))
     }
 
     fn has_news(&self) -> bool {

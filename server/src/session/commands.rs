@@ -22,7 +22,6 @@ const FAULT_SETTLE: Duration = Duration::from_secs(2);
 const SLOW: Duration = Duration::from_secs(1);
 /// The least time that ranks get to follow others in answering or pausing. Reading symbols can take seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
-const LISTED_LINES: u32 = 10;
 
 pub struct Context {
     pub session: Arc<Session>,
@@ -60,13 +59,9 @@ impl Context {
             Command::Ask(query) => {
                 Reply::Answers(self.ask_openly(&ranks, Action::Ask(query)).await.map(|answer| self.illustrated(answer)))
             }
-            Command::Source { file, line } => {
-                let (lines, first) = (session.sources.lines(&file)?, line.saturating_sub(LISTED_LINES / 2).max(1));
-                ensure!(first as usize <= lines.len(), "{file} has only {} lines", lines.len());
-                Reply::Source {
-                    first,
-                    lines: lines.iter().skip(first as usize - 1).take(LISTED_LINES as usize).cloned().collect(),
-                }
+            Command::Source { file, whole } => {
+                let file = session.sources.file(&file)?;
+                Reply::Source(file.0.clone(), if whole { file.1.bytes.clone() } else { Vec::new() })
             }
             Command::AddBreakpoint(breakpoint) => return self.add_breakpoint(&ranks, breakpoint).await,
             Command::ChangeBreakpoints(ids, change) => return self.change_breakpoints(ids, change).await,
@@ -103,7 +98,7 @@ impl Context {
             Command::Kill => {
                 let all = session.job.borrow().run.arrived.clone();
                 // Unlike `quit`, this also ends a job that was attached to.
-                if !session.plan.is_launch() {
+                if !session.plan().is_launch() {
                     self.ask(&all, Action::Kill).await;
                 }
                 session.end_run().await;
@@ -242,7 +237,7 @@ impl Context {
         self.session.change(|job| {
             let faults = ranks & &job.untold(self.client, State::is_fault);
             job.clients.entry(self.client).and_modify(|untold| *untold -= ranks);
-            let status = job.run.natural_status().filter(|_| self.session.plan.is_launch());
+            let status = job.run.natural_status().filter(|_| self.session.plan().is_launch());
             Report { states: job.run.states.only(ranks), faults, status, ..Report::default() }
         })
     }
@@ -266,7 +261,7 @@ impl Context {
 
     async fn restart(&self) -> Result<Reply> {
         let session = &self.session;
-        ensure!(session.plan.is_launch(), "dbg did not start this job, so it cannot start it again");
+        ensure!(session.plan().is_launch(), "dbg did not start this job, so it cannot start it again");
         session.change(|job| job.phase = Phase::Starting);
         session.end_run().await;
         session.sources.forget();
@@ -290,7 +285,7 @@ impl Context {
 
     async fn quit(&self) -> Reply {
         let session = &self.session;
-        if session.plan.is_launch() && session.job.borrow().run.is_detached() {
+        if session.plan().is_launch() && session.job.borrow().run.is_detached() {
             if !session.local {
                 return Reply::Done("The job runs on without the debugger.".into());
             }

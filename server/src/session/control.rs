@@ -14,6 +14,7 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::Child;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Session;
 use super::job::{Job, Phase};
@@ -29,13 +30,15 @@ const GRACE: Duration = Duration::from_secs(5);
 const STRAGGLERS: Duration = Duration::from_secs(1);
 const LAST_WORDS: usize = 40;
 
-type Tail = Arc<Mutex<VecDeque<String>>>;
+pub type Tail = Arc<Mutex<VecDeque<String>>>;
 
 impl Session {
     pub async fn begin(self: Arc<Self>, acceptance: Acceptance) {
-        let mut node_setup =
-            NodeSetup { options: self.options.clone().or(acceptance.defaults), ..NodeSetup::default() };
-        if let Target::Attach(target, _) = &self.plan.target {
+        let mut node_setup = NodeSetup {
+            options: acceptance.choices.or(self.offer.options.clone()).or(acceptance.defaults),
+            ..NodeSetup::default()
+        };
+        if let Target::Attach(target, _) = &self.plan().target {
             node_setup.attach = Some(target.clone());
         }
         match environment::after_setup(&acceptance.setup).await {
@@ -65,19 +68,22 @@ impl Session {
         let commands = {
             let job = self.job.borrow();
             anyhow::ensure!(!job.run.cut_short, "the job is being ended");
-            self.plan.commands(&job.node_setup.options, job.run.number)?
+            self.plan().commands(&job.node_setup.options, job.run.number)?
         };
         let spawn = |command: std::process::Command| {
             let name = command.get_program().to_owned();
+            tracing::info!("starts {}", name.display());
             tokio::process::Command::from(command).spawn().with_context(|| format!("cannot start {}", name.display()))
         };
         let children = commands.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
         self.change(|job| {
             job.run.launchers = children.iter().filter_map(|child| Handle::of(child.id()? as i32)).collect()
         });
-        tokio::spawn(self.clone().supervise(children));
+        let (plan, tail) = (self.plan(), Tail::default());
+        tokio::spawn(self.clone().supervise(children, tail.clone()));
+        let _watchman = AbortOnDropHandle::new(tokio::spawn(self.clone().report_stalls(tail)));
 
-        let is_complete = |job: &Job| match &self.plan.target {
+        let is_complete = |job: &Job| match &plan.target {
             Target::Launch { line, .. } => job.run.size.or(line.count).map(|size| job.run.arrived.len() >= size),
             Target::Attach(_, nodes) => {
                 Some(job.run.nodes.iter().filter(|node| node.searched).count() == nodes.count())
@@ -98,16 +104,23 @@ impl Session {
         }
 
         self.change(Job::publish_remarks);
-        let job = self.job.borrow();
+        let has_ended = self.job.borrow().run.status.is_some();
+        let absent = if has_ended { self.absentees().await } else { None }
+            .map(|absent| format!("; {absent}"))
+            .unwrap_or_default();
+        let (job, command) = (self.job.borrow(), plan.description());
         let ready = job.run.states.ranks();
         let unknown = job.node_setup.options.gpu_ranks.as_ref().filter(|ranks| (&ranks.0 & &ready).is_empty());
         match (&job.failure, job.run.status) {
-            (Some(cause), _) => Err(anyhow!("{cause}")),
+            (Some(cause), _) => Err(anyhow!("{cause}{absent}")),
             (_, Some(status)) if ready.is_empty() => {
-                bail!("`{}` ended with status {status} before any rank was ready", self.offer.command)
+                bail!("the launcher ended with status {status} before any rank was ready{absent}. It was `{command}`")
             }
             (_, Some(status)) if !all_ready(&job) || is_complete(&job) == Some(false) => {
-                bail!("`{}` ended with status {status} when only {} had started", self.offer.command, ready.named())
+                bail!(
+                    "the launcher ended with status {status} when only {} had started{absent}. It was `{command}`",
+                    ready.named()
+                )
             }
             _ if ready.is_empty() => {
                 bail!("the job has no ranks at the moment; it may be before or after its parallel part")
@@ -118,8 +131,7 @@ impl Session {
         }
     }
 
-    async fn supervise(self: Arc<Self>, children: Vec<Child>) {
-        let tail = Tail::default();
+    async fn supervise(self: Arc<Self>, children: Vec<Child>, tail: Tail) {
         let watch = async |mut child: Child| {
             let mut readers = tokio::task::JoinSet::new();
             child.stdout.take().map(|stream| readers.spawn(self.clone().listen(stream, tail.clone())));
@@ -129,7 +141,7 @@ impl Session {
                 .await
                 .map_or(1, |status| status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1));
             let _ = tokio::time::timeout(STRAGGLERS, readers.join_all()).await;
-            if status != 0 && !self.plan.is_launch() {
+            if status != 0 && !self.plan().is_launch() {
                 // The agents of the other nodes would wait for ever.
                 self.change(|job| {
                     if job.phase == Phase::Starting {
@@ -141,6 +153,7 @@ impl Session {
             status
         };
         let status = join_all(children.into_iter().map(watch)).await.into_iter().max().unwrap_or(0);
+        tracing::info!("the launcher has ended with status {status}");
         self.change(|job| job.run.launcher_ended = true);
         let all_told = |job: &Job| job.failure.is_some() || job.run.states.ranks() == job.run.arrived;
         self.within(STRAGGLERS, |job| job.run.alive().is_empty() && all_told(job)).await;
@@ -165,7 +178,7 @@ impl Session {
     async fn listen(self: Arc<Self>, stream: impl AsyncRead + Unpin, tail: Tail) {
         let (mut stream, mut stderr, mut line) = (BufReader::new(stream), tokio::io::stderr(), Vec::new());
         while let Ok(bytes @ [_, ..]) = stream.fill_buf().await {
-            if self.plan.shares_streams {
+            if self.plan().shares_streams {
                 let _ = stderr.write_all(bytes).await;
                 let _ = stderr.flush().await;
             }
@@ -179,7 +192,11 @@ impl Session {
             let length = bytes.len();
             stream.consume(length);
             if self.job.borrow().run.arrived.is_empty() {
-                lines.into_iter().for_each(|text| self.output.push(Output { origin: Origin::Launcher, text }));
+                for text in lines {
+                    tracing::info!("the launcher says: {text}");
+                    self.note_queued_job(&text);
+                    self.output.push(Output { origin: Origin::Launcher, text });
+                }
             } else {
                 let mut tail = tail.lock().expect("nothing panics under this lock");
                 tail.extend(lines);
@@ -190,9 +207,9 @@ impl Session {
     }
 
     async fn dismiss_agents(&self) {
-        self.job.borrow().run.tell_all(|| ToAgent::End { kill: self.plan.is_launch() });
+        self.job.borrow().run.tell_all(|| ToAgent::End { kill: self.plan().is_launch() });
         // A scheduler kills the agents with the job, and then their links just fall silent.
-        let patience = if self.plan.is_launch() { STRAGGLERS } else { GRACE * 5 };
+        let patience = if self.plan().is_launch() { STRAGGLERS } else { GRACE * 5 };
         self.within(patience, |job| job.run.nodes.iter().all(|node| node.agent.is_none())).await;
     }
 
@@ -207,7 +224,7 @@ impl Session {
         }
         self.change(|job| {
             job.run.cut_short |= job.run.status.is_none();
-            let end = if self.plan.is_launch() { State::Killed("SIGKILL".into()) } else { State::Detached };
+            let end = if self.plan().is_launch() { State::Killed("SIGKILL".into()) } else { State::Detached };
             let ranks = job.run.alive();
             job.update(Groups::of(ranks.clone(), end));
             job.run.answer_all(&ranks);
@@ -215,7 +232,7 @@ impl Session {
         let signal_launchers =
             |signal| self.job.borrow().run.launchers.iter().for_each(|launcher| launcher.signal(signal));
         // Told first, a launcher takes the end of its ranks quietly.
-        if self.plan.is_launch() {
+        if self.plan().is_launch() {
             self.vacate().await;
             signal_launchers(Signal::TERM);
         }

@@ -79,7 +79,7 @@ impl Session {
     pub async fn sweep(&self) {
         let hosts: Vec<_> =
             self.job.borrow().run.nodes.iter().filter(|node| node.switched).map(|node| node.host.clone()).collect();
-        if hosts.is_empty() || !self.plan.is_launch() {
+        if hosts.is_empty() || !self.plan().is_launch() {
             return;
         }
         let outcome = tokio::time::timeout(RESTORE_TIMEOUT, eu::run_on(&Nodes::some(hosts.clone()), eu::RESTORE)).await;

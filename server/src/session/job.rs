@@ -50,6 +50,9 @@ impl Job {
 
     pub fn update(&mut self, states: Groups<State>) {
         for (ranks, state) in states.iter() {
+            if !state.is_alive() {
+                tracing::info!("{}: {state:?}", ranks.named());
+            }
             let spent = match state.reason() {
                 Some(Reason::Breakpoint(id)) => self.breakpoints.get_mut(id).filter(|row| row.breakpoint.temporary),
                 Some(Reason::WatchpointOutOfScope(id)) => self.breakpoints.get_mut(id),

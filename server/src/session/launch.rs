@@ -6,14 +6,15 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use dbg_protocol::job::{Attach, Options};
 
 use super::{Launch, Work};
 use crate::allocation::Nodes;
-use crate::environment::{self, Variables};
+use crate::environment::{self, Variables, search_path};
 use crate::launcher::{self, Line, table};
 use crate::net::door::{Invitation, Reach};
+use crate::program::checks::Findings;
 use crate::ticket::Ticket;
 use crate::{program, role, sys};
 
@@ -38,6 +39,11 @@ impl Plan {
             Work::Launch(launch) => {
                 let variables = environment::after_setup(&launch.setup).await?;
                 let line = Line::parse(&launch.command, launch.program.as_deref(), search_path(&variables))?;
+                if launch.checked {
+                    let mut findings = Findings::default();
+                    findings.check_programs(&line, &variables).await;
+                    findings.into_result()?;
+                }
                 ticket.launcher = line.launcher.name.into();
                 ticket.inherited = launcher::rank_variables(variables.keys());
                 ticket.program = launch.program.clone();
@@ -46,6 +52,24 @@ impl Plan {
             }
         };
         Ok(Self { target, ticket, shares_streams: connect })
+    }
+
+    pub async fn revised(&self, command: Option<Vec<String>>, ranks: Option<u32>) -> Result<Self> {
+        let Target::Launch { launch, variables, .. } = &self.target else { bail!("an attach has no command") };
+        let mut launch = launch.clone();
+        launch.command = command.map_or(launch.command, |words| words.into_iter().map(OsString::from).collect());
+        if let Some(ranks) = ranks {
+            let line = Line::parse(&launch.command, launch.program.as_deref(), search_path(variables))?;
+            launch.command = line.with_count(&launch.command, ranks)?;
+        }
+        let mut plan = Self::prepare(Work::Launch(launch), self.shares_streams, false).await?;
+        (plan.ticket.card, plan.ticket.fingerprint) = (self.ticket.card.clone(), self.ticket.fingerprint.clone());
+        Ok(plan)
+    }
+
+    /// The number of ranks, if the command states it.
+    pub fn count(&self) -> Option<u32> {
+        if let Target::Launch { line, .. } = &self.target { line.count } else { None }
     }
 
     pub fn address(&mut self, card: &Path, invitation: &Invitation) {
@@ -137,8 +161,4 @@ impl Plan {
         }
         Ok(command)
     }
-}
-
-fn search_path(variables: &Variables) -> Option<&OsStr> {
-    variables.get(OsStr::new("PATH")).map(OsString::as_os_str)
 }

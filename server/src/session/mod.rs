@@ -14,6 +14,7 @@ mod nodes;
 mod output;
 mod run;
 mod sources;
+mod stall;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -35,6 +36,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::net::card::{self, Folder, Kind};
 use crate::net::door::Door;
+use crate::records::Records;
 use crate::{environment, sys};
 
 pub enum Work {
@@ -42,25 +44,28 @@ pub enum Work {
     Attach(Attach),
 }
 
+#[derive(Clone)]
 pub struct Launch {
     pub command: Vec<OsString>,
     pub program: Option<String>,
     pub setup: Vec<String>,
     pub stdin: Option<PathBuf>,
+    /// Whether this node stands for those of the ranks, so that the programs are checked here.
+    pub checked: bool,
 }
 
 pub enum Front {
     /// One client, in this process. `terminal` tells whether it shows output on one.
     Local { client: Pipe, terminal: bool },
-    /// Offered to the user's desktops.
-    Connect,
+    /// Offered to the user's desktops. It has an id already if one of them has launched it.
+    Connect { id: Option<String> },
     /// One client on a desktop, for which a relay started this session.
-    Remote { client: Pipe },
+    Remote { client: Pipe, id: String },
 }
 
 struct Session {
-    plan: Plan,
-    options: Options,
+    /// It can be revised until a client accepts it.
+    plan: Mutex<Arc<Plan>>,
     offer: Offer,
     local: bool,
     job: watch::Sender<Job>,
@@ -74,7 +79,13 @@ struct Session {
 
 /// Returns the status to exit with: the launcher's, if the program ran to its end.
 pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32> {
-    let (local, connect) = (matches!(front, Front::Local { .. }), matches!(front, Front::Connect));
+    let (local, connect) = (matches!(front, Front::Local { .. }), matches!(front, Front::Connect { .. }));
+    let given_id = match &front {
+        Front::Connect { id } => id.clone(),
+        Front::Remote { id, .. } => Some(id.clone()),
+        Front::Local { .. } => None,
+    };
+    given_id.iter().for_each(|id| Records::start_log(None, id));
     // In the client's process, signals are the console's.
     let mut termination = if local { std::future::pending().boxed() } else { sys::process::termination()?.boxed() };
     let prepare = async {
@@ -86,27 +97,36 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
     };
     let (plan, mut door, folder, card) = match (prepare.await, &mut front) {
         (Ok(prepared), _) => prepared,
-        (Err(error), Front::Connect) => return Err(error),
-        (Err(error), Front::Local { client, .. } | Front::Remote { client }) => {
+        (Err(error), Front::Connect { .. }) => return Err(error).inspect_err(|error| tracing::warn!("{error:#}")),
+        (Err(error), Front::Local { client, .. } | Front::Remote { client, .. }) => {
+            tracing::warn!("{error:#}");
             let mut link = frame::link::<ToSession, _>(std::mem::replace(client, Box::new(tokio::io::empty())));
             frame::receive(&mut link).await?;
             link.send(FromSession::Failed(format!("{error:#}"))).await?;
             return Err(error);
         }
     };
+    let id = given_id.clone().unwrap_or_else(|| card::name(&door.invitation).into());
+    if !local && given_id.is_none() {
+        Records::start_log(None, &id);
+    }
+    tracing::info!("session {id} runs on {}, in {:?}", environment::host_name(), environment::allocation());
     let offer = Offer {
-        id: card::name(&door.invitation).to_owned(),
+        id,
         user: environment::user_name(),
         host: environment::host_name(),
         command: plan.description(),
+        folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into(),
+        ranks: plan.count(),
+        options,
         allocation: environment::allocation(),
+        launched: given_id.is_some(),
         started: false,
         attended: false,
     };
     let (job, output) = (watch::Sender::new(Job::default()), OutputLog::new(local));
     let session = Arc::new(Session {
-        plan,
-        options,
+        plan: Mutex::new(Arc::new(plan)),
         offer,
         local,
         job,
@@ -117,7 +137,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         claim: Default::default(),
     });
     match front {
-        Front::Local { client, .. } | Front::Remote { client } => {
+        Front::Local { client, .. } | Front::Remote { client, .. } => {
             let session = session.clone();
             session.clients.clone().spawn(async move {
                 client::serve(&session, frame::link(client)).await;
@@ -125,7 +145,8 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
                 session.quit().await;
             });
         }
-        Front::Connect => eprintln!(
+        Front::Connect { id: Some(_) } => {}
+        Front::Connect { id: None } => eprintln!(
             "dbg: waiting for a desktop; run `dbg listen PROFILE` there. They meet in {}.",
             folder.base().display()
         ),
@@ -177,6 +198,18 @@ async fn call_relay(session: Arc<Session>, card: PathBuf) {
 }
 
 impl Session {
+    fn plan(&self) -> Arc<Plan> {
+        self.plan.lock().expect("nothing panics under this lock").clone()
+    }
+
+    async fn revise(&self, command: Option<Vec<String>>, ranks: Option<u32>) -> Result<(String, Option<u32>)> {
+        let plan = self.plan().revised(command, ranks).await?;
+        anyhow::ensure!(self.job.borrow().phase == Phase::Offered, "the job has been started meanwhile");
+        let summary = (plan.description(), plan.count());
+        *self.plan.lock().expect("nothing panics under this lock") = Arc::new(plan);
+        Ok(summary)
+    }
+
     fn change<T>(&self, change: impl FnOnce(&mut Job) -> T) -> T {
         let mut result = None;
         self.job.send_modify(|job| result = Some(change(job)));
@@ -193,6 +226,7 @@ impl Session {
     }
 
     async fn fail(&self, cause: String) {
+        tracing::warn!("{cause}");
         self.change(|job| job.failure = job.failure.take().or(Some(cause)));
         self.end_run().await;
         self.change(|job| job.phase = Phase::Over);
@@ -200,7 +234,7 @@ impl Session {
 
     /// Ranks that the user has let go run to their end.
     async fn quit(&self) {
-        if self.plan.is_launch() && self.job.borrow().run.is_detached() {
+        if self.plan().is_launch() && self.job.borrow().run.is_detached() {
             return self.until(|job| job.run.status.is_some()).await;
         }
         self.end_run().await;

@@ -66,6 +66,7 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
                     job.publish_remarks();
                 }
             }),
+            Some(Ok(FromAgent::Log(line))) => dbg_protocol::log::write(&line),
             Some(Ok(FromAgent::Needs(need))) => session.on_need(need),
             Some(Ok(FromAgent::Switched(switched))) => session.change(|job| job.run.nodes[node].switched = switched),
             Some(Ok(FromAgent::Simulator(rank, waits))) => {
@@ -102,6 +103,7 @@ fn lose(job: &mut Job, node: usize) {
     let Node { host, ranks, agent, .. } = &mut job.run.nodes[node];
     *agent = None;
     let (ranks, cause) = (ranks.clone(), format!("dbg's agent on {host} has ended"));
+    tracing::info!("{cause}");
     if job.phase == Phase::Starting && !job.run.cut_short {
         job.failure.get_or_insert(format!("{cause} while the job was starting"));
     }

@@ -47,6 +47,7 @@ impl OutputLog {
         lines
             .into_iter()
             .filter(|line| !line.trim().is_empty())
+            .inspect(|line| tracing::info!("the launcher says: {line}"))
             .for_each(|text| self.push(Output { origin: Origin::Launcher, text }));
     }
 

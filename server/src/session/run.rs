@@ -21,6 +21,8 @@ pub struct Run {
     pub states: Groups<State>,
     pub nodes: Vec<Node>,
     pub launchers: Vec<Handle>,
+    /// The id of the job for which srun waits, if it has had to ask for one.
+    pub queued: Option<String>,
     pub launcher_ended: bool,
     /// Set once the nodes have been tidied too.
     pub status: Option<i32>,

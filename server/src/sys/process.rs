@@ -33,6 +33,12 @@ pub fn as_dependant(command: &mut Command) {
     unsafe { command.pre_exec(separate) };
 }
 
+/// Puts the process out of reach of the login that started it.
+pub fn as_independent(command: &mut Command) {
+    // SAFETY: it is a plain system call.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
 /// Gives the process the environment, working folder and CPUs of another.
 pub fn as_twin_of(command: &mut Command, pid: i32) -> anyhow::Result<()> {
     let cpus = rustix::thread::sched_getaffinity(Pid::from_raw(pid))?;

@@ -37,7 +37,7 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
         .as_ref()
         .map(|named| program::find(named.as_ref(), search_path.as_deref()).unwrap_or(named.into()));
     let is_script = |path: &Path| path.exists() && !program::elf::is_elf(path);
-    let program = named.filter(|path| !is_script(path)).or_else(|| program::named_in(words));
+    let program = named.filter(|path| !is_script(path)).or_else(|| program::named_in(words, search_path.as_deref()));
 
     let agent = Socket::to_agent(&ticket).context("cannot reach or start this node's agent")?;
     let agent_pid = agent.receive::<Result<i32, String>>()?.0.map_err(|refusal| anyhow!(refusal))?;

@@ -77,9 +77,7 @@ pub fn reply(reply: &Reply, layout: Option<Layout>) -> Shown {
         Reply::Ranks(ranks) => Shown::of(
             ranks.map(|(host, state)| format!("{host}  {}", places::state(state).lines().next().unwrap_or_default())),
         ),
-        Reply::Source { first, lines } => Shown::note(
-            (*first..).zip(lines).map(|(number, line)| format!("{number:<5} {line}")).collect::<Vec<_>>().join("\n"),
-        ),
+        Reply::Source(..) => Shown::default(),
         Reply::Breakpoint(row, bindings) => breakpoints::added(row, bindings),
         Reply::Breakpoints(rows, bindings) => breakpoints::list(rows, bindings),
     }

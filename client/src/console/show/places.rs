@@ -71,7 +71,8 @@ pub fn frame(frame: &Frame) -> String {
 }
 
 pub fn short(source: &SourceLine) -> String {
-    format!("{}:{}", source.path.rsplit('/').next().unwrap_or_default(), source.line)
+    let start = source.path.rmatch_indices('/').nth(source.folders).map_or(0, |(slash, _)| slash + 1);
+    format!("{}:{}", &source.path[start..], source.line)
 }
 
 fn describe(frame: &Frame, source: impl Fn(&SourceLine) -> String) -> String {

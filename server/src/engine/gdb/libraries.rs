@@ -5,6 +5,7 @@
 //! stack passes through it, or if it defines a name that the user asks for. Once a
 //! breakpoint may belong to a library still to come, gdb is left to read all of them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -15,12 +16,13 @@ use super::mi::Value;
 use super::process::optional;
 use super::rank::Debuggee;
 use crate::engine::code::{self, HOOKS};
-use crate::program::file_name;
+use crate::program::{file_name, modified};
 
 pub struct Libraries {
     all: Vec<Library>,
     /// Until it has been searched for hooks.
     executable: Option<PathBuf>,
+    built: Option<u64>,
     root: Option<PathBuf>,
     eager: bool,
 }
@@ -30,6 +32,7 @@ pub struct Library {
     pub name: String,
     /// As it opens from here.
     path: PathBuf,
+    built: Option<u64>,
     code: Vec<Range<u64>>,
     pub read: bool,
     examined: bool,
@@ -37,7 +40,7 @@ pub struct Library {
 
 impl Libraries {
     pub fn new(executable: PathBuf, root: Option<PathBuf>, eager: bool) -> Self {
-        Self { all: Vec::new(), executable: Some(executable), root, eager }
+        Self { all: Vec::new(), built: modified(&executable), executable: Some(executable), root, eager }
     }
 
     pub fn loaded(&mut self, fields: &Value) {
@@ -51,11 +54,16 @@ impl Libraries {
             .iter()
             .filter_map(|range| Some(range.address("from")?..range.address("to")?))
             .collect();
-        self.all.push(Library { name, path, code, read: self.eager, examined: false });
+        self.all.push(Library { name, built: modified(&path), path, code, read: self.eager, examined: false });
     }
 
     pub fn unloaded(&mut self, fields: &Value) {
         self.all.retain(|library| Some(library.name.as_str()) != fields.text("target-name"));
+    }
+
+    /// When the file of a frame was built.
+    pub fn built(&self, frame: &Value) -> Option<u64> {
+        self.of(frame).map_or(self.built, |library| library.built)
     }
 
     /// The library of a frame as MI gives it.
@@ -128,6 +136,13 @@ impl Debuggee {
         let mut lines: Vec<_> = self.libraries.all.iter().map(line).collect();
         lines.sort();
         Answer::Text(if lines.is_empty() { "none".into() } else { lines.join("\n") })
+    }
+
+    pub async fn source_files(&mut self) -> Result<Answer> {
+        let listed = self.gdb.call("-file-list-exec-source-files").await?;
+        let paths = listed.list("files").iter().filter_map(|file| file.text("fullname").or(file.text("file")));
+        let paths: BTreeSet<_> = paths.filter(|path| !code::is_system_source(path)).collect();
+        Ok(Answer::Text(Vec::from_iter(paths).join("\n")))
     }
 
     pub async fn read_cpp_library(&mut self) -> Result<bool> {

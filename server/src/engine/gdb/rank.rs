@@ -278,6 +278,7 @@ impl Debuggee {
                 let printed = self.ask_about(&format!("printf \"{format}\""), &arguments).await?;
                 Ok(Answer::Text(printed.trim_end_matches('\n').into()))
             }
+            Query::SourceFiles => self.source_files().await,
             Query::Libraries => Ok(self.list_libraries()),
             Query::SelectThread(thread, lane) => self.select_thread(thread, lane).await,
             Query::SelectFrame(choice) => self.select_frame(choice).await,

@@ -53,8 +53,15 @@ impl Debuggee {
     }
 
     pub async fn place(&mut self, raw: &Value, by_instruction: bool) -> Result<Place> {
-        let mut place =
-            Place { thread: self.thread, gpu: self.gpu_place(), level: None, frame: self.frame(raw), text: None };
+        let mut place = Place {
+            thread: self.thread,
+            gpu: self.gpu_place(),
+            level: None,
+            frame: self.frame(raw),
+            text: None,
+            built: self.libraries.built(raw),
+            copy: None,
+        };
         if let Some(address) = raw.address("addr").filter(|_| by_instruction || place.frame.source.is_none()) {
             place.frame.address = Some(address);
             let instructions = optional(self.disassemble(address, 1).await)?.unwrap_or_default();
@@ -131,5 +138,9 @@ impl Debuggee {
 }
 
 pub fn source_line(frame: &Value) -> Option<SourceLine> {
-    Some(SourceLine { path: frame.text("fullname").or(frame.text("file"))?.to_owned(), line: frame.number("line")? })
+    Some(SourceLine {
+        path: frame.text("fullname").or(frame.text("file"))?.to_owned(),
+        line: frame.number("line")?,
+        folders: 0,
+    })
 }

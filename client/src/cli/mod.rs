@@ -1,12 +1,16 @@
 //! The command line.
 
+mod options;
+mod run;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser};
-use dbg_protocol::job::{self, Digest, Engine, Options, Threads, WrittenRanks};
+use dbg_protocol::job;
+pub use options::{Direction, OptionArgs, SourceArgs, engine, gpu, threads};
+pub use run::{Run, Start, ranks};
 
 use crate::simulator::Address;
 
@@ -33,11 +37,20 @@ pub struct Cli {
 pub enum Subcommand {
     /// Wait for `dbg --connect` in a job, or rejoin a job
     Listen(Listen),
+    /// Start a job on a cluster from here
+    Launch(Box<Start>),
     /// Debug a job that is running already
     Attach(Attach),
     /// Keep the settings of each cluster
     #[command(subcommand)]
     Profile(ProfileCommand),
+    /// Copy the contents of a source folder to or from a cluster
+    Sync(Sync),
+    /// Gather the last run's log from all its parts into one file
+    Logs {
+        #[arg(short, long, value_name = "FILE", default_value = "dbg.log")]
+        output: PathBuf,
+    },
     /// Close the login that is held in the background
     Logout { profile: String },
     /// Set or show Intel's GPU debug switch, on every node of this job
@@ -60,6 +73,9 @@ pub struct Launch {
     /// A shell line to run first, such as `module load mpich`; repeatable
     #[arg(long, value_name = "LINE")]
     pub setup: Vec<String>,
+    /// A checkout of the sources, if they have moved since the build; repeatable
+    #[arg(long, value_name = "DIR", conflicts_with = "connect")]
+    pub source: Vec<PathBuf>,
     /// The program's standard input
     #[arg(long, value_name = "FILE")]
     pub stdin: Option<PathBuf>,
@@ -90,6 +106,11 @@ pub struct Listen {
     /// Take only this job: the scheduler's id, or the one that dbg lists
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
+    /// Run the job with this many ranks
+    #[arg(long, short = 'n', alias = "np", value_name = "N", value_parser = ranks)]
+    pub ranks: Option<u32>,
+    #[command(flatten)]
+    pub sources: SourceArgs,
     #[command(flatten)]
     pub options: OptionArgs,
     #[command(flatten)]
@@ -114,10 +135,32 @@ pub struct Attach {
     /// A TPC simulator that waits for a debugger [default port: 4710]
     #[arg(long, value_name = "HOST[:PORT]", group = "target", conflicts_with_all = ["ex", "batch", "json"])]
     pub simulator: Option<Address>,
+    /// A checkout of the sources on this machine; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub source: Vec<PathBuf>,
     #[command(flatten)]
     pub options: OptionArgs,
     #[command(flatten)]
     pub script: Script,
+}
+
+#[derive(Args)]
+pub struct Sync {
+    pub profile: String,
+    pub direction: Direction,
+    /// The folder on this machine
+    pub local: PathBuf,
+    /// The folder on the cluster, relative to your home there
+    pub remote: String,
+    /// List what would be copied or deleted, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Delete what the source does not have, unless it is ignored
+    #[arg(long)]
+    pub delete: bool,
+    /// Also overwrite files that are newer than the source's
+    #[arg(long)]
+    pub overwrite_newer: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -165,48 +208,9 @@ pub struct ProfileArgs {
     #[arg(long, value_name = "DIR")]
     pub shared_dir: Option<String>,
     #[command(flatten)]
+    pub sources: SourceArgs,
+    #[command(flatten)]
     pub options: OptionArgs,
-}
-
-#[derive(Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "Debugger")]
-pub struct OptionArgs {
-    /// What controls the ranks
-    #[arg(long, value_parser = PossibleValuesParser::new(Engine::ALL.map(Engine::name)).try_map(engine))]
-    pub engine: Option<Engine>,
-    /// The gdb, cuda-gdb or gdb-oneapi to use
-    #[arg(long, value_name = "PATH")]
-    pub debugger: Option<String>,
-    /// An argument for it; repeatable
-    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
-    pub debugger_arg: Vec<String>,
-    /// A command to put in front of each rank [default: $FORGE_DEBUGGER_WRAPPER]
-    #[arg(long, value_name = "PATH")]
-    pub wrapper: Option<String>,
-    /// OpenMP threads a rank, from 1 to 1024
-    #[arg(long, value_name = "N", value_parser = threads)]
-    pub threads: Option<Threads>,
-    /// Keep address randomisation on
-    #[arg(long)]
-    pub aslr: bool,
-    /// Which of its NVIDIA GPUs each rank gets, counted from 0
-    #[arg(long, value_name = "N|all", value_parser = gpu, help_heading = "GPUs")]
-    pub gpu: Option<Gpu>,
-    /// Give the GPU's debugger only to these ranks, as in 0-3,7
-    #[arg(long, value_name = "SET", value_parser = |set: &str| WrittenRanks::try_from(set.to_owned()), help_heading = "GPUs")]
-    pub gpu_ranks: Option<WrittenRanks>,
-    /// The cuda-gdbserver to use
-    #[arg(long, value_name = "PATH", help_heading = "GPUs")]
-    pub gdbserver: Option<String>,
-    /// The checksum that it must have
-    #[arg(long, value_name = "HEX", value_parser = |hex: &str| Digest::try_from(hex.to_owned()), help_heading = "GPUs")]
-    pub gdbserver_sha256: Option<Digest>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Gpu {
-    All,
-    One(u32),
 }
 
 #[derive(Args, Default)]
@@ -261,36 +265,6 @@ impl Attach {
             .or(self.name.clone().map(job::Attach::Name))
             .expect("clap demands one")
     }
-}
-
-impl From<OptionArgs> for Options {
-    fn from(given: OptionArgs) -> Self {
-        Self {
-            engine: given.engine,
-            debugger: given.debugger,
-            debugger_args: given.debugger_arg,
-            wrapper: given.wrapper,
-            threads: given.threads,
-            aslr: given.aslr,
-            gpu: if let Some(Gpu::One(gpu)) = given.gpu { Some(gpu) } else { None },
-            all_gpus: given.gpu == Some(Gpu::All),
-            gpu_ranks: given.gpu_ranks,
-            gdbserver: given.gdbserver,
-            gdbserver_sha256: given.gdbserver_sha256,
-        }
-    }
-}
-
-fn engine(name: String) -> Result<Engine, &'static str> {
-    Engine::ALL.into_iter().find(|engine| engine.name() == name).ok_or("there is no such engine")
-}
-
-fn gpu(word: &str) -> Result<Gpu, &'static str> {
-    if word == "all" { Ok(Gpu::All) } else { word.parse().map(Gpu::One).or(Err("give a GPU's number, or `all`")) }
-}
-
-fn threads(word: &str) -> Result<Threads, &'static str> {
-    word.parse().unwrap_or(0u32).try_into()
 }
 
 fn seconds(word: &str) -> Result<Duration, &'static str> {

@@ -1,0 +1,176 @@
+//! `dbg listen`: choosing among the jobs that offer themselves, and changing one before it runs.
+
+use anyhow::{Result, bail};
+use dbg_protocol::frame;
+use dbg_protocol::job::{Engine, Offer, Options};
+use dbg_protocol::relay::ToRelay;
+use dbg_protocol::session::{FromSession, ToSession};
+use futures_util::{SinkExt, StreamExt};
+
+use crate::cli::{self, Listen};
+use crate::console::{self, Place};
+use crate::form::{self, field, optional};
+use crate::launch::dialogue;
+use crate::profile::{Profile, Profiles};
+use crate::remote::{self, Session};
+use crate::sources::Sources;
+use crate::terminal::{self, note};
+use crate::{log, login, sync};
+
+pub async fn listen(listen: Listen) -> Result<i32> {
+    let (name, profile) = (listen.profile.clone(), Profiles::load()?.get(&listen.profile)?);
+    let (session, offer, choices) = terminal::interruptible(find_session(&listen, &profile)).await?;
+    log::begin_run(Some((&name, &offer.id)));
+    // A launch has made its own copy, and a job that runs must keep the sources that it was built from.
+    if !offer.started && !offer.launched {
+        terminal::interruptible(sync::before_job(&name, &profile, &listen.sources, &offer.folder)).await?;
+    }
+    let (sources, acceptance) =
+        (Sources::new(profile.checkouts(&listen.sources))?, remote::acceptance(&profile, choices));
+    console::run(
+        session,
+        acceptance,
+        Place::Remote { name, profile: profile.into(), lasting: true },
+        listen.script,
+        sources,
+        Vec::new(),
+    )
+    .await
+}
+
+/// Also returns the options that the user has chosen for it.
+async fn find_session(listen: &Listen, profile: &Profile) -> Result<(Session, Offer, Options)> {
+    let mut declined = Vec::new();
+    loop {
+        let mut relay = login::open(&listen.profile, profile, |_| {}).await?;
+        let wanted =
+            |offer: &Offer| !declined.contains(&offer.id) && listen.job.as_ref().is_none_or(|id| is_job(offer, id));
+        let waiting = |hint: &str| note(&format!("Waiting for a job. In one, run: {hint} COMMAND"));
+        let mut offer =
+            choose(remote::wait_for_offers(&mut relay, profile.site(), wanted, waiting).await?, listen.accept).await?;
+        declined.push(offer.id.clone());
+        let mut session = match remote::join(relay, ToRelay::Join { id: offer.id.clone() }).await {
+            Ok(session) => session,
+            Err(error) => {
+                note(&format!("{error:#}"));
+                continue;
+            }
+        };
+        let mut choices = Options::from(listen.options.clone()).or(offer.options.clone()).or(profile.options.clone());
+        if listen.ranks.is_some() && !offer.started {
+            revise(&mut session, &mut offer, None, listen.ranks).await?;
+        }
+        if decide(&mut session, &mut offer, &mut choices, listen.accept).await? {
+            return Ok((session, offer, choices));
+        }
+        if !offer.started {
+            session.send(ToSession::Decline).await?;
+            session.next().await;
+            note("Declined.");
+        }
+    }
+}
+
+async fn choose(mut offers: Vec<Offer>, accept: bool) -> Result<Offer> {
+    if accept && offers.iter().any(|offer| !offer.started) {
+        offers.retain(|offer| !offer.started);
+    }
+    let lines: Vec<_> = offers.iter().map(describe).collect();
+    if offers.len() > 1 && !terminal::can_ask() {
+        let listed: Vec<_> =
+            offers.iter().zip(&lines).map(|(offer, line)| format!("\n  --job {}  {line}", offer.id)).collect();
+        bail!("there are several jobs; choose one:{}", listed.concat());
+    }
+    let chosen = if offers.len() > 1 { terminal::select("Connect to which job?", lines).await? } else { 0 };
+    Ok(offers.swap_remove(chosen))
+}
+
+/// Whether the user takes the offer.
+async fn decide(session: &mut Session, offer: &mut Offer, options: &mut Options, accept: bool) -> Result<bool> {
+    let is_asked_for =
+        accept || (offer.launched && !offer.started) || (offer.started && !(offer.attended && terminal::can_ask()));
+    if is_asked_for {
+        note(&format!("{}.", describe(offer)));
+        return Ok(true);
+    } else if !terminal::can_ask() {
+        bail!("{}, and there is no terminal to ask on; pass --accept", describe(offer));
+    } else if offer.started {
+        return terminal::confirm(&format!("{}. Connect?", describe(offer)), true).await;
+    }
+    loop {
+        note(&details(offer, options));
+        match terminal::input(&format!("{}. Connect? [Y/n/edit]", describe(offer))).await?.to_lowercase().as_str() {
+            "" | "y" | "yes" => return Ok(true),
+            "n" | "no" => return Ok(false),
+            "e" | "edit" => edit(session, offer, options).await?,
+            _ => note("Answer yes, no or edit."),
+        }
+    }
+}
+
+fn details(offer: &Offer, options: &Options) -> String {
+    format!(
+        "Ranks: {}   Threads: {}   Engine: {}   GPU: {}",
+        offer.ranks.map_or("as the launcher decides".into(), |ranks| ranks.to_string()),
+        options.threads.map_or("as the job has them".into(), |threads| u32::from(threads).to_string()),
+        options.engine.unwrap_or(Engine::Auto).name(),
+        gpu(options).unwrap_or("asked for if there are several".into()),
+    )
+}
+
+fn gpu(options: &Options) -> Option<String> {
+    options.gpu.map(|gpu| gpu.to_string()).or(options.all_gpus.then(|| "all".into()))
+}
+
+async fn edit(session: &mut Session, offer: &mut Offer, options: &mut Options) -> Result<()> {
+    let command = field("Command", &offer.command, None, form::words).await?;
+    if shell_words::join(&command) != offer.command {
+        revise(session, offer, Some(command), None).await.unwrap_or_else(|error| note(&format!("{error:#}")));
+    }
+    let ranks =
+        optional("Ranks", &offer.ranks.map(|ranks| ranks.to_string()).unwrap_or_default(), None, cli::ranks).await?;
+    if ranks.is_some() && ranks != offer.ranks {
+        revise(session, offer, None, ranks).await.unwrap_or_else(|error| note(&format!("{error:#}")));
+    }
+    let threads = options.threads.map(|threads| u32::from(threads).to_string()).unwrap_or_default();
+    let chosen = cli::OptionArgs {
+        threads: optional("OpenMP threads a rank", &threads, None, cli::threads).await?,
+        engine: dialogue::engine(options.engine).await?,
+        gpu: optional("GPU (a number, or all)", &gpu(options).unwrap_or_default(), None, cli::gpu).await?,
+        ..Default::default()
+    };
+    *options = Options::from(chosen).or(options.clone());
+    Ok(())
+}
+
+async fn revise(
+    session: &mut Session,
+    offer: &mut Offer,
+    command: Option<Vec<String>>,
+    ranks: Option<u32>,
+) -> Result<()> {
+    session.send(ToSession::Revise { command, ranks }).await?;
+    match frame::receive(session).await? {
+        FromSession::Revised(Ok(revised)) => (offer.command, offer.ranks) = revised,
+        FromSession::Revised(Err(cause)) => bail!("the job stays as it was: {cause}"),
+        _ => bail!("the job has withdrawn its offer"),
+    }
+    Ok(())
+}
+
+fn describe(offer: &Offer) -> String {
+    let verb = match (offer.started, offer.attended) {
+        (false, _) => "offers",
+        (true, false) => "is debugging",
+        (true, true) => "is debugging, with a client connected,",
+    };
+    let allocation = offer.allocation.as_ref().map(|job| {
+        let nodes = job.nodes.map(|nodes| format!(", {nodes} node{}", if nodes == 1 { "" } else { "s" }));
+        format!(" ({} job {}{})", job.scheduler, job.id, nodes.unwrap_or_default())
+    });
+    format!("{}@{} {verb} \"{}\"{}", offer.user, offer.host, offer.command, allocation.unwrap_or_default())
+}
+
+fn is_job(offer: &Offer, id: &str) -> bool {
+    offer.id == id || offer.allocation.as_ref().is_some_and(|job| Some(job.id.as_str()) == id.split('.').next())
+}

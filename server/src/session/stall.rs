@@ -1,0 +1,74 @@
+//! Says what a slow start is waiting for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dbg_protocol::RankSet;
+
+use super::Session;
+use super::control::Tail;
+use super::launch::Target;
+use crate::allocation::Nodes;
+use crate::submit::scheduler::Scheduler;
+
+/// A start in which no rank has arrived for this long is reported.
+const STALL: Duration = Duration::from_secs(10);
+const QUEUE_POLL: Duration = Duration::from_secs(5);
+
+impl Session {
+    /// From `srun: job 12 queued and waiting for resources`.
+    pub fn note_queued_job(&self, line: &str) {
+        if let Some((id, _)) = line.strip_prefix("srun: job ").and_then(|rest| rest.split_once(" queued")) {
+            self.change(|job| job.run.queued = Some(id.into()));
+        }
+    }
+
+    /// Runs for as long as the start does.
+    pub async fn report_stalls(self: Arc<Self>, tail: Tail) {
+        let mut told = String::new();
+        loop {
+            let (arrived, queued) = (self.job.borrow().run.arrived.len(), self.job.borrow().run.queued.clone());
+            let state = match (&queued, &self.plan().target) {
+                (Some(id), Target::Launch { variables, .. }) if arrived == 0 => {
+                    Scheduler::Slurm.state(id, variables).await
+                }
+                _ => None,
+            };
+            let news = match state.filter(|state| state.starts_with("pending")) {
+                Some(state) => Some(format!("Slurm job {} is {state}.", queued.clone().unwrap_or_default())),
+                None if self.within(STALL, |job| job.run.arrived.len() > arrived || job.run.queued != queued).await => {
+                    continue;
+                }
+                None => {
+                    self.absentees().await.map(|absent| format!("The start has stalled: {absent}. Ctrl-C ends it."))
+                }
+            };
+            if let Some(news) = news.filter(|news| *news != told) {
+                self.output
+                    .push_unless_repeated(std::mem::take(&mut *tail.lock().expect("nothing panics under this lock")));
+                self.change(|job| job.notices.push(news.clone()));
+                told = news;
+            }
+            self.within(QUEUE_POLL, |job| job.run.arrived.len() > arrived).await;
+        }
+    }
+
+    /// The ranks and nodes that have not been heard from, in words. `None` if all ranks have.
+    pub async fn absentees(&self) -> Option<String> {
+        let plan = self.plan();
+        let Target::Launch { line, .. } = &plan.target else { return None };
+        let mut hosts =
+            if line.hosts.is_empty() && !plan.is_plain() { Nodes::own().hosts().await } else { line.hosts.clone() };
+        let job = self.job.borrow();
+        let ranks = match job.run.size.or(line.count).map(|size| &RankSet::all(size) - &job.run.arrived) {
+            Some(missing) if !missing.is_empty() => format!("{} did not arrive", missing.named()),
+            None if job.run.arrived.is_empty() => "no rank arrived".into(),
+            _ => return None,
+        };
+        let short = |host: &str| host.split('.').next().map(String::from);
+        hosts.retain(|host| host != "localhost" && job.run.nodes.iter().all(|node| short(&node.host) != short(host)));
+        hosts.sort();
+        hosts.dedup();
+        Some(if hosts.is_empty() { ranks } else { format!("{ranks}, and nothing came from {}", hosts.join(", ")) })
+    }
+}
