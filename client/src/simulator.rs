@@ -141,10 +141,13 @@ async fn connect(
         let _ = tokio::io::copy(&mut from_simulator, &mut to_editor).await;
         Ok(())
     };
-    let outcome = tokio::select! {
-        outcome = answer => outcome,
-        _ = tokio::io::copy(&mut from_editor, &mut to_simulator) => Ok(()),
+    let ask = async {
+        let _ = tokio::io::copy(&mut from_editor, &mut to_simulator).await;
+        let _ = to_simulator.shutdown().await;
+        tokio::time::sleep(dbg_protocol::tunnel::LINGER).await;
     };
-    let _ = to_simulator.shutdown().await;
-    outcome
+    tokio::select! {
+        outcome = answer => outcome,
+        () = ask => Ok(()),
+    }
 }

@@ -64,6 +64,7 @@ pub enum Query {
     /// The elements of an array or container from this position, counted from 0.
     Page {
         expression: String,
+        format: Option<char>,
         first: u64,
     },
     TypeOf {

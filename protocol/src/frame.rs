@@ -14,6 +14,9 @@ use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec};
 /// Room for a different page of values on each of some ten thousand ranks.
 pub const MAX_FRAME: usize = 64 << 20;
 
+/// Bulk data moves in pieces of this size, since each costs system calls at every hop.
+pub const PIECE: usize = 64 << 10;
+
 /// Any ordered stream of bytes in both directions: memory, a socket, QUIC or an SSH channel.
 pub type Pipe = Box<dyn Duplex>;
 
@@ -37,6 +40,11 @@ pub fn unframe<In, Out>(link: Link<In, Out>) -> Pipe {
     let parts = link.into_parts();
     let (reader, writer) = tokio::io::split(parts.io);
     Box::new(tokio::io::join(AsyncReadExt::chain(io::Cursor::new(parts.read_buf), reader), writer))
+}
+
+/// Carries bytes both ways, until both ends have closed or one fails.
+pub async fn splice(one: &mut Pipe, other: &mut Pipe) {
+    let _ = tokio::io::copy_bidirectional_with_sizes(one, other, PIECE, PIECE).await;
 }
 
 /// The next message, where the end of the link is an error.

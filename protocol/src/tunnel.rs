@@ -1,9 +1,11 @@
 //! Carries a connection between an editor and a TPC simulator, unchanged, among the session's messages.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::{Semaphore, watch};
 
 use crate::Rank;
 use crate::frame::Duplex;
@@ -26,29 +28,36 @@ pub enum Piece {
     Data(Vec<u8>),
     /// One `Data` has been passed on.
     Taken,
+    /// No more data follows, but some may still come back.
+    End,
     Close,
 }
 
-/// Serves one end, until either closes.
+/// How long an end that has said all waits for more. Its peer may never close, and the port takes one connection.
+pub const LINGER: Duration = Duration::from_secs(2);
+
+/// Serves one end, until both have ended.
 pub async fn carry(stream: impl Duplex, mut incoming: UnboundedReceiver<Piece>, send: impl Fn(Piece)) {
     let ((mut reader, mut writer), room) = (tokio::io::split(stream), Semaphore::new(WINDOW));
-    let (queue, mut queued) = unbounded_channel();
+    let ((queue, mut queued), (activity, mut active)) = (unbounded_channel(), watch::channel(false));
     let sort = async {
-        loop {
-            match incoming.recv().await {
-                Some(Piece::Data(bytes)) => drop(queue.send(bytes)),
-                Some(Piece::Taken) => room.add_permits(1),
-                _ => break,
-            }
+        while let Some(piece) = incoming.recv().await.filter(|piece| *piece != Piece::Close) {
+            activity.send_modify(|_| {});
+            if piece == Piece::Taken { room.add_permits(1) } else { drop(queue.send(piece)) }
         }
         drop(queue);
         std::future::pending().await
     };
     let write = async {
         // After a failure, the reading half still has what was sent before it.
-        while let Some(bytes) = queued.recv().await {
-            let _ = writer.write_all(&bytes).await;
-            send(Piece::Taken);
+        while let Some(piece) = queued.recv().await {
+            if let Piece::Data(bytes) = piece {
+                let _ = writer.write_all(&bytes).await;
+                send(Piece::Taken);
+            } else {
+                let _ = writer.shutdown().await;
+                activity.send_replace(true);
+            }
         }
     };
     let read = async {
@@ -57,6 +66,8 @@ pub async fn carry(stream: impl Duplex, mut incoming: UnboundedReceiver<Piece>, 
             permit.forget();
             send(Piece::Data(chunk[..length].to_vec()));
         }
+        send(Piece::End);
+        while !*active.borrow_and_update() && tokio::time::timeout(LINGER, active.changed()).await.is_ok() {}
     };
     tokio::select! {
         () = sort => {}
@@ -71,16 +82,25 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn far_more_than_the_window_arrives_whole_and_before_the_end() {
+    async fn far_more_than_the_window_comes_back_whole_after_a_half_close() {
         let ((mut sender, near), (far, mut receiver)) = (tokio::io::duplex(1000), tokio::io::duplex(1000));
         let ((to_near, at_near), (to_far, at_far)) = (unbounded_channel(), unbounded_channel());
         tokio::spawn(carry(near, at_near, move |piece| drop(to_far.send(piece))));
         tokio::spawn(carry(far, at_far, move |piece| drop(to_near.send(piece))));
         let sent: Vec<_> = (0..4 * WINDOW * CHUNK).map(|index| (index % 251) as u8).collect();
         let copy = sent.clone();
-        tokio::spawn(async move { sender.write_all(&copy).await });
         let mut received = Vec::new();
-        receiver.read_to_end(&mut received).await.unwrap();
+        let ask = async {
+            sender.write_all(&copy).await.unwrap();
+            sender.shutdown().await.unwrap();
+            sender.read_to_end(&mut received).await.unwrap();
+        };
+        let echo = async move {
+            let mut heard = Vec::new();
+            receiver.read_to_end(&mut heard).await.unwrap();
+            receiver.write_all(&heard).await.unwrap();
+        };
+        tokio::join!(ask, echo);
         assert!(received == sent);
     }
 }

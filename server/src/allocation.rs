@@ -103,10 +103,15 @@ impl Nodes {
             Self::Here => vec![command(&[], words)],
             Self::Slurm { job, count, hosts } => {
                 let mut srun = format!(
-                    "srun --jobid={job} --overlap -N{count} -n{count} --ntasks-per-node=1 --mpi=none --gres=none --cpu-bind=none --job-name=dbg"
+                    "srun --jobid={job} --overlap -N{count} -n{count} --ntasks-per-node=1 --mpi=none --gres=none --job-name=dbg"
                 );
                 srun.extend((!hosts.is_empty()).then(|| format!(" --nodelist={}", hosts.join(","))));
-                vec![command(&srun.split(' ').collect::<Vec<_>>(), words)]
+                let mut srun = command(&srun.split(' ').collect::<Vec<_>>(), words);
+                // The job's own binding would not fit this step.
+                for name in ["SLURM_CPU_BIND", "SLURM_CPU_BIND_LIST", "SLURM_CPU_BIND_TYPE"] {
+                    srun.env_remove(name);
+                }
+                vec![srun]
             }
             Self::Pbs { hosts, inside } => {
                 let through_shell = [shell_words::join(words.iter().map(|word| word.to_string_lossy())).into()];

@@ -50,6 +50,10 @@ def expect(condition: bool, message: str) -> None:
         raise RuntimeError(message)
 
 
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def timed(figures: Figures, name: str, action: Callable[[], T]) -> T:
     """Records the first and the median time of an action, and returns its last result."""
     samples = []

@@ -3,14 +3,13 @@
 
 import argparse
 import statistics
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 import peers
 import programs
 import subject
-from harness import Figures, Job, contained
+from harness import Figures, Job, contained, row
 
 COLUMNS = ["launch, s", "next, ms", "first bt, ms", "bt, ms", "print, ms", "MiB a rank"]
 Tool = Callable[[Job, Path], Figures]
@@ -28,10 +27,6 @@ def medians(tools: dict[str, Tool], job: Job, runs: int) -> dict[str, Figures]:
         name: {column: statistics.median(one[name][column] for one in rounds) for column in figures}
         for name, figures in rounds[0].items()
     }
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def table(tools: dict[str, Tool], built: list[Path], counts: list[int], runs: int) -> None:
@@ -56,9 +51,7 @@ def main() -> None:
     parser.add_argument("--link", type=int, metavar="MS", help="connect back in the test cluster, at this round trip")
     options = parser.parse_args()
 
-    subprocess.run(["cargo", "build", "--quiet", "--release", "--locked"], cwd=subject.ROOT, check=True)
-    folder = subject.ROOT / "target/bench"
-    folder.mkdir(exist_ok=True)
+    folder = subject.build()
     built = [programs.build(size, folder) for size in options.programs]
     if options.link is None:
         tools: dict[str, Tool] = {"no debugger": peers.bare, "tuned gdb": peers.tuned_gdb, "dbg": subject.local}

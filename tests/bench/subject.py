@@ -13,6 +13,14 @@ ROOT = Path(__file__).resolve().parents[2]
 DBG = ROOT / "target/release/dbg"
 
 
+def build() -> Path:
+    """Builds dbg, and returns the folder for the programs."""
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--locked"], cwd=ROOT, check=True)
+    folder = ROOT / "target/bench"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 class Console:
     def __init__(self, command: Sequence[str | Path]) -> None:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

@@ -3,7 +3,7 @@
 use crate::support::cluster::Cluster;
 use crate::support::process::{Process, fails};
 use crate::support::script::Script;
-use crate::support::{Home, assert_has, at, eventually};
+use crate::support::{Home, assert_has, at};
 
 fn wait_at_gate(job: &mut Process, ranks: u32) {
     for rank in 0..ranks {
@@ -44,9 +44,23 @@ fn a_job_ends_well_however_often_dbg_attaches_and_however_it_leaves() {
         home.ok("touch gate");
         assert_eq!(job.finish(), 0, "{}", job.seen);
         assert_has(&job.seen, "rank 2 got 507473");
-        home.ok("rm -r .dbg-cards-*");
+        // The next run removes the card of the one that was killed.
+        home.ok("dbg --batch /bin/true");
         home.assert_nothing_left();
     }
+}
+
+#[test]
+fn an_attached_process_may_end() {
+    let home = Home::new();
+    let mut cat = Process::start(home.shell("exec cat"));
+    cat.send("runs");
+    let mut dbg = home.dbg(&format!("attach --pid {}", cat.expect("runs").pid()));
+    dbg.run("continue &");
+    assert_eq!(cat.finish(), 0);
+    assert_eq!(dbg.run("wait"), "[0] exited with status 0\n");
+    assert_eq!(dbg.process.finish(), 0);
+    home.assert_nothing_left();
 }
 
 #[test]
@@ -79,7 +93,7 @@ fn a_slurm_job_that_holds_every_cpu() {
         cluster.ok("login", "touch gate");
         assert_eq!(job.finish(), 0, "{}", job.seen);
         assert_has(&job.seen, "rank 2 got 507473");
-        eventually(|| Some(cluster.ok("login", "squeue --me -h")).filter(|jobs| !jobs.is_empty()));
+        cluster.until_silent("login", "squeue --me -h");
     }
     assert_has(&cluster.desk_fails("dbg attach --profile c --job 99999"), "knows a job 99999");
     assert_has(&fails(cluster.on("login", "dbg attach --pid 1")), "It belongs to another user");
@@ -91,10 +105,12 @@ fn a_slurm_job_that_holds_every_cpu() {
 #[ignore = "needs the test cluster"]
 fn a_pbs_job_from_outside_and_inside() {
     let cluster = Cluster::with_profile("login");
-    let line = "rm -f gate; echo ${PBS_JOBID%%.*} >qstat-job; cp $PBS_NODEFILE nodes; exec mpirun --hostfile nodes -n 8 ./ring-openmpi gate";
+    let line = "rm -f gate; id=${PBS_JOBID%%.*}; echo $id >qstat-job; mkdir -p ~/batch/$id; echo R >~/batch/$id/state; cp $PBS_NODEFILE nodes; exec mpirun --hostfile nodes -n 8 ./ring-openmpi gate";
     let mut job = cluster.start("pbs", line);
     wait_at_gate(&mut job, 8);
-    for (host, setting) in [("login", "PATH=$PWD:$PATH"), ("n1", "PBS_JOBID=$(<qstat-job).pbs PBS_NODEFILE=nodes")] {
+    for (host, setting) in
+        [("login", "PATH=$PWD/schedulers:$PATH"), ("n1", "PBS_JOBID=$(<qstat-job).pbs PBS_NODEFILE=nodes")]
+    {
         let attach = cluster.on(host, &format!("{setting} exec dbg --json attach --job $(<qstat-job)"));
         let mut dbg = inspect(Script::start(attach), 8);
         assert_has(&dbg.run("ranks"), "[4-7] n2 ");

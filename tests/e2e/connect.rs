@@ -111,6 +111,34 @@ fn a_person_s_first_session_with_a_one_time_code() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn an_offer_s_details_can_be_changed_before_anything_runs() {
+    let cluster = Cluster::with_profile("login");
+    let mut job = cluster.start("n1", "exec dbg --connect --threads 2 mpirun -H n1:4,n2:4 -n 2 ./ring-openmpi");
+    let mut desk = cluster.terminal("desk", "exec dbg listen c");
+    desk.expect("Ranks: 2   Threads: 2   Engine: auto   GPU: ");
+    desk.answer("Connect? [Y/n/edit]", "e");
+    desk.answer("Command: ", "-absent");
+    desk.expect("the job stays as it was: the program ./ring-openmpi-absent was not found");
+    desk.answer("Ranks: ", "\x150");
+    desk.expect("must be from 1 to");
+    desk.answer("Ranks: ", "\x155");
+    desk.answer("threads a rank: ", "\x153");
+    desk.answer("Engine", "g\t");
+    desk.answer("GPU", "all");
+    desk.expect("Ranks: 5   Threads: 3   Engine: gdb   GPU: all");
+    desk.answer("-n 5 ./ring-openmpi\". Connect?", "y");
+    desk.answer("dbg [0-4]> ", r#"print (char *) getenv("OMP_NUM_THREADS")"#);
+    desk.expect("\"3\"");
+    desk.answer("dbg [0-4]> ", "quit");
+    assert_eq!((desk.finish().0, job.finish()), (true, 0));
+
+    let mut job = cluster.start("n1", TWO_RANKS);
+    assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ranks 1"), "[0] stopped in main");
+    assert_eq!(job.finish(), 0);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn a_declined_offer_runs_nothing() {
     let cluster = Cluster::with_profile("login");
     let mut job = cluster.start("n1", "exec dbg --connect touch declined-but-ran");
@@ -149,6 +177,7 @@ fn the_user_chooses_among_several_offers() {
     let second = if id("@n1") < id("@n2") { "n2" } else { "n1" };
     desk.expect(&format!("alice@{second}"));
     desk.press("j\r");
+    desk.answer("Connect?", "");
     desk.answer("dbg [0]> ", "ranks");
     desk.expect(&format!("[0] {second} "));
 }

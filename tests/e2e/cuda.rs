@@ -3,7 +3,7 @@
 use crate::support::cluster::Cluster;
 use crate::support::process::Process;
 use crate::support::terminal::Terminal;
-use crate::support::{Home, assert_has, at, eventually, tool};
+use crate::support::{Home, assert_has, at, tool};
 
 fn nvcc(options: &str) -> String {
     let cuda = tool("cuda");
@@ -38,6 +38,8 @@ fn conda_auto_says_what_it_chose_and_what_is_unavailable() {
     assert_has(&run("~/bin", "./host-only"), "the kernels have no debug information");
     home.ok("printf '#!/bin/sh\nexec ./full\n' >script; chmod +x script");
     assert_has(&run("~/bin", "./script"), "engine cuda");
+    assert_has(&run("~/bin", "--engine cuda --debugger gdb ./full"), "unavailable: --debugger names plain gdb");
+    assert_has(&home.fails("dbg --batch --gdbserver /absent ./full"), "/absent was not found");
     assert_has(&run("~/bin", "--engine gdb ./full"), "stopped in main");
     let plain = run("~/absent", "./full");
     assert_has(
@@ -46,6 +48,25 @@ fn conda_auto_says_what_it_chose_and_what_is_unavailable() {
     );
     assert_has(&plain, "cuda-gdb with cuda-gdbserver was not found");
     assert_has(&home.ok("PATH=~/bin:$PATH dbg --batch ./steps"), "[0] engine gdb\n");
+    home.assert_nothing_left();
+}
+
+#[test]
+#[ignore = "needs tests/install-tools"]
+fn conda_a_child_survives_and_a_dead_server_gives_no_values() {
+    let home = home_with_tools();
+    let forks = "import os; os._exit(2) if os.fork() == 0 else print('child', os.wait()[1] >> 8)";
+    let shown = home.ok(&format!("dbg --batch -ex c --debugger bin/cuda-gdb /usr/bin/python3 -c \"{forks}\""));
+    assert_has(&shown, "since the program can fork");
+    assert_has(&shown, "[0] | child 2");
+
+    let mut dbg = home.dbg("--debugger bin/cuda-gdb mpirun.openmpi -n 2 ./steps raise spin");
+    dbg.run(&format!("until {}", at("steps.c", "AFTER")));
+    let pid = dbg.run("print (int) getpid()").lines().nth(1).unwrap()[4..].to_owned();
+    home.ok(&format!("kill -KILL $(sed -n 's/TracerPid://p' /proc/{pid}/status)"));
+    assert_has(&dbg.event(|event| event["event"] == "stopped").to_string(), "cuda-gdbserver ended unexpectedly");
+    assert_has(&dbg.run("print total"), "[0] 30\n[1] lost");
+    dbg.process.finish();
     home.assert_nothing_left();
 }
 
@@ -193,9 +214,7 @@ fn conda_cuda_gdb_runs_on_the_login_node_and_outlives_the_relay() {
     desk.run("disconnect");
     desk.process.finish();
     cluster.desk_ok("dbg logout c");
-    eventually(|| {
-        Some(cluster.ok("login", "ps -eo args= | grep '_[_]relay$' || true")).filter(|left| !left.is_empty())
-    });
+    cluster.until_silent("login", "ps -eo args= | grep '_[_]relay$' || true");
     let mut desk = cluster.dbg("listen c");
     assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
     assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");

@@ -3,7 +3,7 @@
 use crate::support::cluster::Cluster;
 use crate::support::process::{Process, fails};
 use crate::support::script::Script;
-use crate::support::{assert_has, at, eventually};
+use crate::support::{assert_has, at};
 
 const CARDS: &str = "/sys/class/drm/card[0-9]/prelim_enable_eu_debug";
 const TWO_NODES: &str = "exec dbg --connect mpirun -H n1,n2 -n 2 ./tiled";
@@ -177,5 +177,5 @@ fn an_attach_needs_the_switch_set_by_hand() {
     assert_has(&partly, "n1: card0 refuses");
     assert_has(&partly, "n2: card0 off, card1 off, card2 off");
     assert_has(&fails(cluster.on("login", "dbg eu-debug status")), "login: no card has an EU debug switch");
-    eventually(|| Some(cluster.ok("login", "squeue --me -h")).filter(|jobs| !jobs.is_empty()));
+    cluster.until_silent("login", "squeue --me -h");
 }

@@ -53,7 +53,7 @@ fn conda_torchrun_with_an_extension_that_loads_late() {
 #[test]
 fn donau_and_flux_on_stand_ins() {
     let home = Home::new();
-    home.ok("mpicc.openmpi -g -o ring ring.c; gcc -g -o steps steps.c");
+    home.ok("mpicc.openmpi -g -o ring ring.c; gcc -g -o steps steps.c; ln -s batch-system dsub");
     ring_runs_under(&home, "./dsub -I -n ring -nn 1 -R 'cpu=3' --mpi openmpi mpirun.openmpi -n 3 ./ring");
     let mut dbg = home.dbg("./flux run -N 1 -n3 --label-io ./steps");
     assert_has(&dbg.ready(), "[0-2] stopped in main");
@@ -94,6 +94,10 @@ fn what_is_missing_is_named() {
         ("dbg mpirun.openmpi -n 2 absent", "the program absent was not found"),
         ("dbg mpirun.mpich -n 2 -wdir empty ./a.out", "the program ./a.out was not found"),
         ("dbg ./probe.c", "chmod +x"),
+        (
+            "printf '#!/bin/sh\nmpirun.mpich -n 2 ./a.out\n' >job; chmod +x job; dbg ./job",
+            "put dbg in front of that launcher",
+        ),
         ("dbg ./needy", "libgone.so: cannot open shared object file"),
         ("dbg ./needy", "exited with status 127 before it reached its main program"),
         ("dbg mpirun.openmpi -n 2 ./needy", "exited with status 127 before it reached its main program"),

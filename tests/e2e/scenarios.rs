@@ -8,6 +8,7 @@
 //! | `> COMMAND` | Gives a command. It must succeed, unless `!` follows. |
 //! | `[RANKS] TEXT` | Just these ranks answer this. If one group is listed, all must be. |
 //! | `! TEXT`, `says TEXT`, `displays TEXT` | The error, the note about the job, the first display. |
+//! | `? WHY` | The command may fail, as it does with some engines. |
 //! | `output RANK TEXT` | The rank has printed this. |
 //!
 //! A text may be part of a longer one, `*` stands for anything, and ` | ` for a line's end.
@@ -107,6 +108,9 @@ fn play(name: &str, shell: impl Fn(&str) -> Command, start: impl Fn(&str, &str) 
 fn check(desk: &mut Script, reply: &Value, expected: &[String]) {
     let fits = |text: &str, pattern: &str| WildMatch::new(&format!("*{pattern}*")).matches(&text.replace('\n', " | "));
     let (shown, mut listed) = (groups(reply), 0);
+    if expected.first().is_some_and(|line| line.starts_with('?')) {
+        return;
+    }
     assert_eq!(reply["ok"] == false, expected.iter().any(|line| line.starts_with('!')), "{reply}");
     for line in expected {
         let (kind, pattern) = line.split_once(' ').unwrap();

@@ -29,7 +29,8 @@ fn a_rank_sees_what_it_sees_in_a_plain_run() {
     {
         let run = |dbg: &str| {
             let arguments = r#"'two words' '' '$HOME' '*' é --ex "$(printf 'a\tb')""#;
-            let line = format!("trap '' USR2; echo fed | {dbg} {launcher} ./probe {arguments} 7</dev/null 2>/dev/null");
+            let line =
+                format!("trap '' USR2 PIPE; echo fed | {dbg} {launcher} ./probe {arguments} 7</dev/null 2>/dev/null");
             cluster.start("n1", &line)
         };
         let (mut plain, mut debugged) = (run(""), run("dbg --connect"));

@@ -21,6 +21,9 @@ int main(int argc, char **)
     std::iota(many.begin(), many.end(), 0);
     std::map<std::string, double> named = {{"pi", 3.25}};
     std::vector<std::vector<std::string>> nested(2, {"é"});
+    std::vector<std::vector<int>> rows(300, {7, 8});
+    std::string prose = std::string(100, 'a');
+    for (int i = 0; i < 300; i++) prose += std::to_string(i);
     int a = twice(argc); // FILLED
     double b = twice(1.5);
     a = bump(a); // BUMPS

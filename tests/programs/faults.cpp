@@ -27,7 +27,9 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 1 && argc > 2) std::thread(fail, argv[1], nullptr).join();
+    const std::string manner = argc > 2 ? argv[2] : "";
+    if (manner == "handled") MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (rank == 1 && manner == "in-thread") std::thread(fail, argv[1], nullptr).join();
     if (rank == 1) fail(argv[1], nullptr);
     MPI_Barrier(MPI_COMM_WORLD); // WAIT
     MPI_Finalize();

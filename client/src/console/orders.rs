@@ -132,8 +132,8 @@ impl Console {
         }
         let next_page = next_pages.into_iter().min();
         self.paging = match command {
-            Command::Ask(Query::Evaluate { expression, .. } | Query::Page { expression, .. }) => {
-                next_page.map(|first| Query::Page { expression, first })
+            Command::Ask(Query::Evaluate { expression, format } | Query::Page { expression, format, .. }) => {
+                next_page.map(|first| Query::Page { expression, format, first })
             }
             Command::Ask(Query::CudaTable { name, filter, .. }) => {
                 next_page.map(|first| Query::CudaTable { name, filter, first })

@@ -115,7 +115,6 @@ pub fn handle(rest: &str) -> Result<Order> {
     );
     let signal = match name.as_str() {
         "ALL" => "all".into(),
-        "STOP" | "SIGSTOP" | "TRAP" | "SIGTRAP" => bail!("the debugger itself uses {name}"),
         _ if name.starts_with("SIG") || name.contains('_') => name,
         _ => format!("SIG{name}"),
     };

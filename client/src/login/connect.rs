@@ -67,6 +67,9 @@ async fn log_in_through(jump: Option<Ssh>, config: Config, user: &User) -> Resul
     let known = KnownHosts::read(&config);
     let mut settings = client::Config::default();
     settings.keepalive_interval = Some(Duration::from_secs(10));
+    // russh reopens its window only when half is used, which a step must not have to wait for.
+    settings.window_size = 8 << 20;
+    settings.preferred.cipher.to_mut().sort_by_key(|&cipher| cipher != russh::cipher::AES_256_GCM);
     settings.preferred.key.to_mut().sort_by_key(|algorithm| !known.has_kind(algorithm));
     let handshake =
         client::connect_stream(Arc::new(settings), pipe, Handler { known, user: user.clone(), _jump: jump }).await;

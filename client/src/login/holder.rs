@@ -114,6 +114,6 @@ async fn greet(caller: &mut Caller, own: &Opening, passed: &[Check]) -> Result<b
 
 async fn splice(mut caller: Caller, mut relay: Pipe) {
     if caller.send(FromHolder::Ready).await.is_ok() {
-        let _ = tokio::io::copy_bidirectional(caller.get_mut(), &mut relay).await;
+        frame::splice(caller.get_mut(), &mut relay).await;
     }
 }

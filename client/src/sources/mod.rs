@@ -11,6 +11,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use checkout::Checkout;
 pub use checkout::Named;
+use checkout::plain;
 use dbg_protocol::source::Text;
 use dbg_protocol::state::{Place, SourceCopy, SourceLine};
 
@@ -29,6 +30,13 @@ pub struct Sources {
 
 pub fn from_home(path: &str) -> PathBuf {
     Path::new(path).strip_prefix("~").ok().zip(dirs::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
+}
+
+/// With as many folders as `Sources::name` has found needful.
+pub fn short_name(source: &SourceLine) -> String {
+    let path = plain(source.path.as_ref()).to_string_lossy().into_owned();
+    let start = path.rmatch_indices('/').nth(source.folders).map_or(0, |(slash, _)| slash + 1);
+    path[start..].into()
 }
 
 fn file_name(path: &str) -> &str {
@@ -63,11 +71,10 @@ impl Sources {
 
     /// Shows as many of its folders as tell it from the other files of its name.
     pub fn name(&self, source: &mut SourceLine) {
-        let others =
-            self.paths.get(file_name(&source.path)).into_iter().flatten().filter(|&other| *other != source.path);
-        let shared = |other: &String| {
-            other.rsplit('/').zip(source.path.rsplit('/')).take_while(|(one, other)| one == other).count()
-        };
+        let Some(namesakes) = self.paths.get(file_name(&source.path)).filter(|paths| paths.len() > 1) else { return };
+        let own = plain(source.path.as_ref());
+        let others = namesakes.iter().map(|path| plain(path.as_ref())).filter(|other| *other != own);
+        let shared = |other: PathBuf| other.iter().rev().zip(own.iter().rev()).take_while(|(a, b)| a == b).count();
         source.folders = others.map(shared).max().unwrap_or(0);
     }
 
@@ -81,7 +88,7 @@ impl Sources {
             .get(file_name(&path))
             .into_iter()
             .flatten()
-            .find(|known| checkout::plain(known.as_ref()) == Path::new(&*path));
+            .find(|known| plain(known.as_ref()) == Path::new(&*path));
         Some(spelled.map_or(path.to_string(), String::clone))
     }
 

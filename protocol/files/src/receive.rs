@@ -51,7 +51,7 @@ async fn converse(
         .await?;
     }
 
-    let mut writers = JoinSet::new();
+    let (mut writers, mut follows_alone) = (JoinSet::new(), false);
     loop {
         match hear(link).await? {
             ToReceiver::Steps(steps) => {
@@ -59,13 +59,11 @@ async fn converse(
                 let (steps, writer) = (steps.open()?, target.clone());
                 // Only small files are independent of each other.
                 let alone = !steps.iter().all(|step| matches!(step, Step::Small(..)));
-                while writers.len() >= if alone { 1 } else { WRITERS } {
+                while writers.len() >= if alone || follows_alone { 1 } else { WRITERS } {
                     writers.join_next().await.transpose()?;
                 }
                 writers.spawn_blocking(move || writer.apply(steps));
-                if alone {
-                    writers.join_next().await.transpose()?;
-                }
+                follows_alone = alone;
                 progress(target.done(), total);
             }
             ToReceiver::End(summary) => {

@@ -20,7 +20,7 @@ use crate::wire::{Packed, Step, ToReceiver, ToSender};
 use crate::{Summary, blocking};
 
 /// Before compression.
-const BATCH: usize = 128 << 10;
+const BATCH: usize = 256 << 10;
 
 /// `progress` hears of the bytes done, and of all.
 pub async fn send(pipe: Pipe, root: PathBuf, rules: CopyRules, progress: impl Fn(u64, u64)) -> Result<Summary> {

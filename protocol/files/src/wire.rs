@@ -1,15 +1,23 @@
 //! The messages of a copy.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use zstd::bulk::{Compressor, Decompressor};
 
 use crate::Summary;
 use crate::chunks::Fingerprint;
 use crate::listing::{Entry, Name};
 
 /// Room for the listing of some million files.
-const MAX_UNPACKED: usize = 512 << 20;
+const MAX_UNPACKED: u64 = 512 << 20;
+
+thread_local! {
+    static PACKER: RefCell<Compressor<'static>> = Compressor::new(1).expect("the level is valid").into();
+    static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 #[derive(Serialize, Deserialize)]
 pub enum ToSender {
@@ -58,11 +66,15 @@ pub struct Packed<T>(#[serde(with = "serde_bytes")] Vec<u8>, #[serde(skip)] std:
 impl<T: Serialize + DeserializeOwned> Packed<T> {
     pub fn new(value: &T) -> Self {
         let plain = postcard::to_stdvec(value).expect("messages are plain data");
-        Self(zstd::bulk::compress(&plain, 1).expect("memory does not fail"), Default::default())
+        Self(
+            PACKER.with_borrow_mut(|packer| packer.compress(&plain)).expect("memory does not fail"),
+            Default::default(),
+        )
     }
 
     pub fn open(&self) -> Result<T> {
-        Ok(postcard::from_bytes(&zstd::bulk::decompress(&self.0, MAX_UNPACKED)?)?)
+        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten().unwrap_or(0).min(MAX_UNPACKED);
+        Ok(postcard::from_bytes(&UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&self.0, size as usize))?)?)
     }
 
     pub fn size(&self) -> usize {

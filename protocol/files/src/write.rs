@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use dbg_protocol::relay::CopyRules;
+use rustix::fs::{RenameFlags, renameat_with};
 
 use crate::Summary;
 use crate::chunks::{Fingerprint, chunks};
@@ -130,7 +131,7 @@ impl Target {
         };
         let mut draft = Draft::start(folder, entry)?;
         self.done.fetch_add(entry.size(), Ordering::Relaxed);
-        let written = draft.file.write_all(content);
+        let written = draft.file.write_all(content).map(|()| content.len() as u64);
         self.finish(entry, &draft, written)
     }
 
@@ -152,7 +153,9 @@ impl Target {
             step => {
                 let (entry, draft) = current.take()?;
                 let outcome = draft.and_then(|draft| match step {
-                    Step::Close(true) => self.finish(&entry, &draft, Ok(())),
+                    Step::Close(true) => {
+                        self.finish(&entry, &draft, draft.file.metadata().map(|written| written.len()))
+                    }
                     _ => draft.folder.remove_file(&draft.name),
                 });
                 return Some((entry.name, outcome));
@@ -171,14 +174,18 @@ impl Target {
     }
 
     /// Puts the draft in the file's place, or else removes it.
-    fn finish(&self, entry: &Entry, draft: &Draft, written: io::Result<()>) -> io::Result<()> {
-        let placed = written.and_then(|()| {
-            if draft.file.metadata()?.len() != entry.size() {
+    fn finish(&self, entry: &Entry, draft: &Draft, written: io::Result<u64>) -> io::Result<()> {
+        let placed = written.and_then(|length| {
+            if length != entry.size() {
                 return Err(io::Error::other("it did not arrive whole; copy again"));
             }
             set_stamp(&draft.file, entry)?;
-            let free = self.make_way(&draft.folder, entry)?;
-            free.then(|| draft.folder.rename(&draft.name, &draft.folder, file_name(&entry.name)?)).transpose()
+            let (folder, name) = (&*draft.folder, file_name(&entry.name)?);
+            // Most files are new. Where the file system lacks this call, the name is looked up first.
+            if renameat_with(folder, &draft.name, folder, name, RenameFlags::NOREPLACE).is_ok() {
+                return Ok(Some(()));
+            }
+            self.make_way(folder, entry)?.then(|| folder.rename(&draft.name, folder, name)).transpose()
         });
         if let Ok(Some(())) = placed {
             let mut summary = lock(&self.summary);

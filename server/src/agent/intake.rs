@@ -18,6 +18,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use crate::engine::Debugger;
 use crate::environment::host_name;
 use crate::gpu::choice::Chooser;
+use crate::launcher;
 use crate::program::{self, refusal::why_untraceable};
 use crate::sys::{self, ptrace};
 use crate::wrapper::socket::{Arrival, Socket};
@@ -78,6 +79,12 @@ fn take(wrapper: &Socket, events: &UnboundedSender<Intake>, chooser: &Chooser, r
 fn follow(root: i32, named: Option<&Path>) -> Result<i32, String> {
     loop {
         let (pid, event) = ptrace::wait().map_err(|error| format!("was lost: {error}"))?;
+        if let (ptrace::Event::Exec, Some(launcher)) = (&event, launcher::of_process(pid)) {
+            sys::process::send(pid, Signal::KILL);
+            return Err(format!(
+                "runs the launcher {launcher} itself, whose ranks dbg cannot reach; put dbg in front of that launcher, inside the script"
+            ));
+        }
         // A request fails only if the process was killed meanwhile, which the next wait reports.
         let _ = match event {
             ptrace::Event::Exec if program::is_program(pid, named) => {

@@ -85,6 +85,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     }
     let (mut termination, mut poll) = (sys::process::termination()?, tokio::time::interval(tpc::POLL_INTERVAL));
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut session_killed = std::pin::pin!(end_of_neighbour(ticket.card.as_ref()));
     let kill = loop {
         tokio::select! {
             biased;
@@ -97,6 +98,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
                 _ => break false,
             },
             _ = &mut termination => break false,
+            () = &mut session_killed => break false,
             () = agent.batch.due() => agent.batch.flush(),
             _ = poll.tick(), if agent.chooser.simulators().any_to_come() => agent.chooser.simulators().poll(),
             Some(event) = events.recv() => agent.on_event(event).await,
@@ -108,6 +110,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
         agent.roots.iter().for_each(|root| root.kill());
     }
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, agent.engine.end(kill)).await;
+    agent.pumps.drain_all().await;
     let passing_on = agent.pumps.stop_copying();
     if kill || agent.origin == Start::Attached {
         // An attached job runs on, and so counts as work that a reset would hit.
@@ -121,6 +124,14 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let _ = tokio::time::timeout(patience, passing_on).await;
     chooser.restore(&[]).await;
     Ok(())
+}
+
+/// The link to a session that was killed only falls silent. On its own node, that can be seen sooner.
+async fn end_of_neighbour(card: &std::path::Path) {
+    let Some(session) = card::owner(card).and_then(|owner| owner.nearby()) else { return std::future::pending().await };
+    while session.stat().is_some_and(|stat| stat.state != 'Z') {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 async fn connect(ticket: &Ticket) -> Result<(Link<ToAgent, FromAgent>, NodeSetup)> {

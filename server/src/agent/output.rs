@@ -70,6 +70,10 @@ impl Pumps {
         async { drop(timeout(DRAIN_TIMEOUT, waits).await) }
     }
 
+    pub async fn drain_all(&self) {
+        futures_util::future::join_all(self.drains.keys().map(|&rank| self.drain(rank))).await;
+    }
+
     pub fn copy(&self, output: Output) {
         self.copies.send(output);
     }

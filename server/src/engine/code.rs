@@ -20,6 +20,10 @@ pub enum Hook {
     Finalize,
     /// The job is about to be ended for this reason.
     Abort(&'static str),
+    /// An MPI call has failed, which ends the job unless the program has set an error handler.
+    MpiError,
+    /// Only noted.
+    SetHandler,
     /// A report that the program may survive.
     Report(&'static str),
     /// Marks a library whose leak check at `exit` fails under a tracer.
@@ -32,6 +36,10 @@ pub const HOOKS: &[(&str, Hook)] = &[
     ("PMPI_Abort", Hook::Abort("MPI_Abort")),
     ("ompi_mpi_abort", Hook::Abort("fatal MPI error")),
     ("MPID_Abort", Hook::Abort("fatal MPI error")),
+    // A stripped MPICH shows only this.
+    ("MPIR_Err_return_comm", Hook::MpiError),
+    ("PMPI_Comm_set_errhandler", Hook::SetHandler),
+    ("PMPI_Errhandler_set", Hook::SetHandler),
     ("_gfortran_runtime_error", Hook::Abort("Fortran run-time error")),
     ("_gfortran_runtime_error_at", Hook::Abort("Fortran run-time error")),
     ("_gfortran_error_stop_numeric", Hook::Abort("error stop")),

@@ -29,6 +29,8 @@ pub enum Family {
         server: PathBuf,
         host: Option<Invitation>,
     },
+    /// cuda-gdb on its own, for a program that forks.
+    CudaDirect,
     Oneapi,
 }
 

@@ -32,6 +32,8 @@ type Found = (Arc<Debugger>, String);
 enum Obstacle {
     /// Under `--engine auto`, the host code is debugged all the same.
     Missing(String),
+    /// The user has asked for plain gdb.
+    Unwanted,
     Unfit(String),
 }
 
@@ -145,20 +147,39 @@ impl Chooser {
             }
         };
         match self.usable(found)? {
-            Ok((debugger, description)) => {
+            Ok((mut debugger, mut description)) => {
+                // The server does not notice a fork, and so leaves its traps in the child, which dies at the first.
+                match &debugger.family {
+                    Family::Cuda { host: None, .. } if self.code_of(&program).forks => {
+                        debugger = Arc::new(Debugger { program: debugger.program.clone(), family: Family::CudaDirect });
+                        description += " and without its server, since the program can fork";
+                    }
+                    Family::Cuda { .. } if self.code_of(&program).forks => {
+                        let cause = format!(
+                            "the program can fork, and cuda-gdbserver would kill its children; install cuda-gdb on {}",
+                            host_name()
+                        );
+                        return self
+                            .host_only(rank, self.usable(Err(Obstacle::Missing(cause)))?.err().unwrap_or_default());
+                    }
+                    _ => {}
+                }
                 say(format!("engine {}, with {description}", engine.name()));
                 if engine == Engine::Cuda && self.code_of(&program).lacks_debug_information {
                     say("the kernels have no debug information, so they show instructions and no variables; build with `nvcc -g -G`".into());
                 }
                 Ok(debugger)
             }
-            Err(cause) => {
-                say(format!(
-                    "engine gdb, for the host code only. Breakpoints, steps and variables in kernels are unavailable: {cause}"
-                ));
-                self.cpu_debugger()
-            }
+            Err(cause) => self.host_only(rank, cause),
         }
+    }
+
+    fn host_only(&self, rank: Rank, cause: String) -> Result<Arc<Debugger>> {
+        let text = format!(
+            "engine gdb, for the host code only. Breakpoints, steps and variables in kernels are unavailable: {cause}"
+        );
+        let _ = self.session.send(FromAgent::Remark(RankSet::one(rank), text));
+        self.cpu_debugger()
     }
 
     /// Undoes what `prepare` did to the node. `own` are the job's processes.
@@ -175,6 +196,7 @@ impl Chooser {
     fn usable(&self, found: Result<Found, Obstacle>) -> Result<Result<Found, String>> {
         match found {
             Ok(found) => Ok(Ok(found)),
+            Err(Obstacle::Unwanted) => Ok(Err("--debugger names plain gdb, here or in the profile".into())),
             Err(Obstacle::Missing(cause)) if self.is_automatic() => Ok(Err(cause)),
             Err(Obstacle::Missing(cause)) => bail!("{cause}. With --engine gdb, the host code can be debugged"),
             Err(Obstacle::Unfit(cause)) => bail!("{cause}"),
@@ -204,8 +226,13 @@ impl Chooser {
         }
     }
 
-    fn debugger_name<'a>(&'a self, engine: Engine, default: &'a str) -> &'a str {
-        self.options.debugger.as_deref().filter(|_| self.engine_of_debugger() == Some(engine)).unwrap_or(default)
+    fn debugger_name<'a>(&'a self, engine: Engine, default: &'a str) -> Result<&'a str, Obstacle> {
+        match self.options.debugger.as_deref() {
+            Some(name) if self.engine_of_debugger() == Some(engine) => Ok(name),
+            // With --gpu-ranks, it is meant for the other ranks.
+            Some(name) if file_name(name) == "gdb" && self.options.gpu_ranks.is_none() => Err(Obstacle::Unwanted),
+            _ => Ok(default),
+        }
     }
 
     fn code_of(&self, program: &Path) -> DeviceCode {
@@ -241,18 +268,14 @@ impl Chooser {
     }
 
     async fn find_cuda(&self) -> Result<Found, Obstacle> {
-        let missing = |name: &str, hosts: String, option: &str| {
-            Obstacle::Missing(format!(
-                "{name} was not found on {hosts}; load it with a set-up line such as `module load cuda`, or give its path with {option}"
-            ))
-        };
-        let name = self.debugger_name(Engine::Cuda, "cuda-gdb");
+        let missing = |name: &str, hosts: String, option: &str| missing(name, hosts, "cuda", option);
+        let name = self.debugger_name(Engine::Cuda, "cuda-gdb")?;
         let here = tool::find_cuda(name, &self.variables);
         let Some(server) = cuda::find_server(&self.options, here.as_deref(), &self.variables) else {
             let server = self.options.gdbserver.as_deref().unwrap_or("cuda-gdbserver");
             return Err(match here {
-                Some(_) => missing(server, host_name(), "--gdbserver"),
-                None => missing(&format!("{name} with {server}"), host_name(), "--debugger"),
+                _ if here.is_some() || self.options.gdbserver.is_some() => missing(server, host_name(), "--gdbserver"),
+                _ => missing(&format!("{name} with {server}"), host_name(), "--debugger"),
             });
         };
         let server = cuda::check_server(server, &self.options, &self.variables).await?;
@@ -299,18 +322,27 @@ impl Chooser {
     }
 
     async fn find_oneapi(&self) -> Result<Found, Obstacle> {
-        let name = self.debugger_name(Engine::Oneapi, "gdb-oneapi");
+        let name = self.debugger_name(Engine::Oneapi, "gdb-oneapi")?;
         if self.is_automatic() && !eu::has_switches() {
             return Err(Obstacle::Missing("the node has no Intel GPU that can be debugged".into()));
         }
-        let program = tool::find(name, &self.variables).ok_or_else(|| {
-            Obstacle::Missing(format!("{name} was not found on {}; load it with a set-up line such as `module load oneapi`, or give its path with --debugger", host_name()))
-        })?;
+        let program =
+            tool::find(name, &self.variables).ok_or_else(|| missing(name, host_name(), "oneapi", "--debugger"))?;
         let mut lease = self.lease.lock().await;
         let _ = self.session.send(FromAgent::Switched(true));
         let done = lease.insert(Lease::take().await?).switch_on(self.attached).await?;
         let _ = self.session.send(FromAgent::Remark(RankSet::default(), done));
         Ok((Arc::new(Debugger { program, family: Family::Oneapi }), file_name(name).into()))
+    }
+}
+
+/// A path is the user's own word, and so is not passed over.
+fn missing(name: &str, hosts: String, module: &str, option: &str) -> Obstacle {
+    match name.contains('/') {
+        true => Obstacle::Unfit(format!("{name} was not found on {hosts}; correct {option}")),
+        false => Obstacle::Missing(format!(
+            "{name} was not found on {hosts}; load it with a set-up line such as `module load {module}`, or give its path with {option}"
+        )),
     }
 }
 

@@ -66,6 +66,7 @@ impl Line {
             let is_script = program::find(first, search_path).is_some_and(|path| !program::elf::is_elf(&path));
             if let Some(start) = named_from(1).filter(|_| !is_script && !program::is_wrapper(first)) {
                 (line.launcher, line.count, line.starts) = (&UNKNOWN, None, vec![start]);
+                line.missing.extend((!exists(&words[start])).then(|| program::not_found(&words[start])));
             }
             return Ok(line);
         };

@@ -27,6 +27,12 @@ pub fn by_command(word: &OsStr) -> Option<&'static Launcher> {
     ALL.iter().copied().find(|launcher| launcher.commands.contains(&program::file_name(word)))
 }
 
+/// The name of the launcher that a process is.
+pub fn of_process(pid: i32) -> Option<String> {
+    let path = std::fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    by_command(path.as_os_str()).map(|_| program::file_name(&path).to_owned())
+}
+
 /// The rank variables among `variables`.
 pub fn rank_variables<'a>(variables: impl Iterator<Item = &'a OsString>) -> Vec<String> {
     let known = |name: &&str| ALL.iter().flat_map(|launcher| launcher.ranks).any(|(rank, _)| rank == name);

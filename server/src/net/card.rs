@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::door::Invitation;
+use crate::sys::process::Handle;
 
 /// Kind to a file server that all users of the cluster share.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -45,6 +46,35 @@ struct Card {
     protocol: u32,
     /// Left unparsed until the protocol is known to fit.
     invitation: serde_json::Value,
+    owner: Option<Owner>,
+}
+
+/// The process that has posted a card.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Owner {
+    /// Tells apart the sets of process ids: of nodes, of their boots and of their containers.
+    place: String,
+    process: Handle,
+}
+
+impl Owner {
+    pub fn this_process() -> Option<Self> {
+        let (boot, processes) =
+            (fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?, fs::read_link("/proc/self/ns/pid").ok()?);
+        Some(Self {
+            place: format!("{} {}", boot.trim(), processes.display()),
+            process: Handle::of(std::process::id() as i32)?,
+        })
+    }
+
+    /// `None` if it is not among this process's neighbours.
+    pub fn nearby(&self) -> Option<Handle> {
+        (Self::this_process()?.place == self.place).then_some(self.process)
+    }
+}
+
+pub fn owner(path: &Path) -> Option<Owner> {
+    serde_json::from_slice::<Card>(&fs::read(path).ok()?).ok()?.owner
 }
 
 #[derive(Clone, PartialEq)]
@@ -72,10 +102,19 @@ impl Folder {
 
     /// The card goes away with the returned path.
     pub fn post(&self, kind: Kind, invitation: &Invitation) -> Result<TempPath> {
+        let is_stale = |card: &PathBuf| {
+            owner(card).and_then(|owner| owner.nearby()).is_some_and(|process| process.stat().is_none())
+        };
+        let all = [Kind::Job, Kind::Local, Kind::Relay].into_iter().flat_map(|kind| self.list(kind));
+        all.filter(is_stale).for_each(|card| drop(fs::remove_file(card)));
         let write = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
             check_private(&self.0, &fs::metadata(&self.0)?, 0o022)?;
-            let card = Card { protocol: dbg_protocol::VERSION, invitation: serde_json::to_value(invitation)? };
+            let card = Card {
+                protocol: dbg_protocol::VERSION,
+                invitation: serde_json::to_value(invitation)?,
+                owner: Owner::this_process(),
+            };
             let mut file = NamedTempFile::new_in(&self.0)?;
             file.write_all(&serde_json::to_vec(&card)?)?;
             let path = self.0.join(format!("{}{}", kind.prefix(), name(invitation)));

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use dbg_protocol::job::Engine;
 use object::read::elf::{Dyn, ElfFile64, FileHeader};
-use object::{Endianness, Object, ObjectSection};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 /// Starts of the names of libraries that only such a program links to.
 const LIBRARIES: &[(&str, Engine)] = &[
@@ -28,15 +28,18 @@ pub struct DeviceCode {
     pub engine: Option<Engine>,
     /// It has CUDA kernels, and none was built with -G.
     pub lacks_debug_information: bool,
+    pub forks: bool,
 }
 
 impl DeviceCode {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = crate::sys::map(path)?;
         let file = ElfFile64::<Endianness>::parse(&*bytes)?;
+        // Python may have its calls in a library.
+        let forks = file.dynamic_symbols().any(|symbol| matches!(symbol.name(), Ok("fork" | "Py_BytesMain")));
         if let Some(section) = file.section_by_name(".nv_fatbin") {
             let lacks_debug_information = has_debug_image(section.data()?).is_none();
-            return Ok(Self { engine: Some(Engine::Cuda), lacks_debug_information });
+            return Ok(Self { engine: Some(Engine::Cuda), lacks_debug_information, forks });
         }
         let (endian, sections) = (file.endian(), file.elf_header().sections(file.endian(), &*bytes)?);
         let Some((entries, names)) = sections.dynamic(endian, &*bytes)? else { return Ok(Self::default()) };
@@ -45,7 +48,7 @@ impl DeviceCode {
         let engine = needed.filter_map(|entry| entry.string(endian, names).ok()).find_map(|library| {
             LIBRARIES.iter().find(|(start, _)| library.starts_with(start.as_bytes())).map(|(_, engine)| *engine)
         });
-        Ok(Self { engine, lacks_debug_information: false })
+        Ok(Self { engine, lacks_debug_information: false, forks })
     }
 }
 

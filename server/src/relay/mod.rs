@@ -77,7 +77,7 @@ async fn serve(mut desktop: Desktop) {
         Ok(Some(mut session)) => {
             // The desktop says nothing before `Joined` has arrived, so nothing is left in a buffer.
             if desktop.send(FromRelay::Joined).await.is_ok() {
-                let _ = tokio::io::copy_bidirectional(desktop.get_mut(), &mut session).await;
+                frame::splice(desktop.get_mut(), &mut session).await;
             }
         }
         Ok(None) => {}

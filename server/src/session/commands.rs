@@ -223,7 +223,9 @@ impl Context {
         }
         // The launcher's status belongs in the same reply.
         let has_ended = |job: &Job| job.run.status.is_some() || !job.run.alive().is_empty() || job.run.is_detached();
-        self.cancel.run_until_cancelled(self.session.within(PATIENCE, has_ended)).await;
+        if self.session.plan().is_launch() {
+            self.cancel.run_until_cancelled(self.session.within(PATIENCE, has_ended)).await;
+        }
     }
 
     async fn report(&self, ranks: &RankSet) -> Report {

@@ -157,16 +157,16 @@ impl Session {
         self.change(|job| job.run.launcher_ended = true);
         let all_told = |job: &Job| job.failure.is_some() || job.run.states.ranks() == job.run.arrived;
         self.within(STRAGGLERS, |job| job.run.alive().is_empty() && all_told(job)).await;
-        if status != 0 && !self.job.borrow().run.cut_short {
-            let lines = std::mem::take(&mut *tail.lock().expect("nothing panics under this lock"));
-            self.output.push_unless_repeated(lines);
-        }
         self.change(|job| {
             let gone = job.run.alive();
             job.update(Groups::of(gone.clone(), State::Lost("the launcher has ended".into())));
             job.run.answer_all(&gone);
         });
         self.dismiss_agents().await;
+        if status != 0 && !self.job.borrow().run.cut_short {
+            let lines = std::mem::take(&mut *tail.lock().expect("nothing panics under this lock"));
+            self.output.push_unless_repeated(lines);
+        }
         self.close_tunnels(|_, _| true);
         self.change(Job::publish_remarks);
         self.sweep().await;
@@ -218,7 +218,7 @@ impl Session {
         let has_ended = |job: &Job| job.run.status.is_some() || job.run.launchers.is_empty();
         let ending_by_itself =
             |job: &Job| job.phase == Phase::Ready && job.run.alive().is_empty() && !job.run.is_detached();
-        if ending_by_itself(&self.job.borrow()) {
+        if self.plan().is_launch() && ending_by_itself(&self.job.borrow()) {
             // It may be writing the last of the output.
             self.within(GRACE * 6, has_ended).await;
         }

@@ -148,6 +148,7 @@ impl Plan {
         let mut command = Command::new(path);
         // Called by its full path, Open MPI's launcher would change the ranks' search paths.
         command.arg0(&words[0]).args(&words[1..]).env_clear().envs(variables);
+        sys::process::with_own_sigpipe(&mut command);
         if let Some(path) = &launch.stdin {
             command.stdin(File::open(path).with_context(|| format!("cannot open {} for --stdin", path.display()))?);
         } else if !self.shares_streams {

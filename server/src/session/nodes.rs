@@ -104,7 +104,8 @@ fn lose(job: &mut Job, node: usize) {
     *agent = None;
     let (ranks, cause) = (ranks.clone(), format!("dbg's agent on {host} has ended"));
     tracing::info!("{cause}");
-    if job.phase == Phase::Starting && !job.run.cut_short {
+    // After the launcher's end, its status says more.
+    if job.phase == Phase::Starting && !job.run.cut_short && !job.run.launcher_ended {
         job.failure.get_or_insert(format!("{cause} while the job was starting"));
     }
     job.update(Groups::of(&ranks & &job.run.alive(), State::Lost(cause)));

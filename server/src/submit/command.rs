@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use dbg_protocol::launch::{LaunchType, Submission};
 
 use crate::environment::{self, Variables, from_home, host_name, search_path};
-use crate::launcher::{Line, table};
+use crate::launcher::{self, Line, table};
 use crate::net::card::Folder;
 use crate::program::checks::Findings;
 use crate::program::{self, find};
@@ -13,6 +13,8 @@ use crate::program::{self, find};
 pub struct Checked {
     pub findings: Findings,
     pub command: Vec<OsString>,
+    /// The word of the command to debug.
+    pub program: Option<String>,
     pub ranks: Option<u32>,
     /// Empty without a scheduler.
     pub submitter: Vec<String>,
@@ -45,17 +47,23 @@ pub async fn check(submission: &Submission) -> Checked {
     let submitter = with_default(submission.kind.submitter(), &submission.submitter);
     findings.failures.extend(absent("scheduler's command", &submitter, "--submit"));
 
-    let read = |words: &[OsString]| Line::read(words, submission.program.as_deref(), search_path(&variables));
+    let read = |words: &[OsString], program: Option<&str>| Line::read(words, program, search_path(&variables));
     let mut command: Vec<OsString> = submission
         .command
         .iter()
         .map(|word| word.strip_prefix("~/").map_or(word.into(), |_| from_home(word).into()))
         .collect();
-    let has_launcher = read(&command).map_or(true, |line| line.launcher.name != table::PLAIN.name);
+    let mut program = submission.program.clone();
+    let has_launcher = read(&command, program.as_deref()).map_or(true, |line| line.launcher.name != table::PLAIN.name);
     let launcher = with_default(submission.kind.launcher().filter(|_| !has_launcher), &submission.launcher);
     if has_launcher && !launcher.is_empty() {
         findings.failures.push("the command has a launcher already; drop that, or --launcher".into());
     } else if !launcher.is_empty() {
+        // This is what tells a launcher that dbg does not know from a program.
+        program = program.or_else(|| {
+            Some(command.first()?.to_string_lossy().into())
+                .filter(|_| launcher::identify(launcher[0].as_ref(), search_path(&variables)).is_none())
+        });
         let threads = submission.options.threads.filter(|_| program::file_name(&launcher[0]) == "srun");
         // Since Slurm 22.05, a step does not inherit this from its job.
         let cpus = threads.map(|threads| format!("--cpus-per-task={}", u32::from(threads)));
@@ -64,7 +72,7 @@ pub async fn check(submission: &Submission) -> Checked {
     }
 
     let mut ranks = submission.ranks;
-    match read(&command) {
+    match read(&command, program.as_deref()) {
         Err(error) => findings.failures.push(format!("{error:#}")),
         Ok(mut line) => {
             findings.elsewhere |=
@@ -97,7 +105,7 @@ pub async fn check(submission: &Submission) -> Checked {
             "the job will run as root, which MPI launchers refuse and no program needs; log in as yourself".into(),
         );
     }
-    Checked { findings, command, ranks, submitter, variables }
+    Checked { findings, command, program, ranks, submitter, variables }
 }
 
 /// The user's words, behind the usual command if they are only options.

@@ -4,7 +4,8 @@
 mod command;
 pub(crate) mod scheduler;
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -29,6 +30,8 @@ const POLL: (Duration, Duration) = (Duration::from_millis(500), Duration::from_s
 const LAST_WORDS: usize = 20;
 /// A scheduler may fail to answer once or twice.
 const MISSES: u32 = 3;
+/// Set in a job that has the environment of the command that submitted it.
+const INHERITED: &str = "DBG_INHERITED";
 
 type Desktop = Link<ToSubmitter, FromSubmitter>;
 
@@ -56,8 +59,10 @@ pub async fn serve(pipe: Pipe) -> Result<()> {
     Ok(desktop.close().await?)
 }
 
-async fn submit(desktop: &mut Desktop, submission: Submission) -> Result<()> {
-    let command::Checked { mut findings, command, ranks, submitter, variables } = command::check(&submission).await;
+async fn submit(desktop: &mut Desktop, mut submission: Submission) -> Result<()> {
+    let command::Checked { mut findings, command, program, ranks, submitter, variables } =
+        command::check(&submission).await;
+    submission.program = program;
     for warning in std::mem::take(&mut findings.warnings) {
         desktop.send(FromSubmitter::Warning(warning)).await?;
     }
@@ -80,7 +85,7 @@ async fn submit(desktop: &mut Desktop, submission: Submission) -> Result<()> {
         quoted(&order),
         quoted(output.as_ref())
     );
-    writeln!(file, "#!/bin/bash\n{}\n{start}", directives.join("\n"))?;
+    writeln!(file, "#!/bin/bash\n{}\n{}\n{start}", directives.join("\n"), undo_setup(&variables))?;
     drop(file);
 
     let started = match scheduler {
@@ -114,11 +119,29 @@ async fn submit(desktop: &mut Desktop, submission: Submission) -> Result<()> {
     }
 }
 
+/// The scheduler's command gets what the set-up lines have set, and may pass that on. But the lines
+/// run again in the job, and a module that is loaded twice, or after a switch, may fail.
+fn undo_setup(after: &Variables) -> String {
+    let before: Variables = std::env::vars_os().collect();
+    let is_name = |name: &&str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let changed = after.keys().chain(before.keys()).filter(|name| before.get(*name) != after.get(*name));
+    let names: BTreeSet<_> = changed.filter_map(|name| name.to_str().filter(is_name)).collect();
+    let undo = |name: &str| match before.get(OsStr::new(name)) {
+        Some(value) => format!("export {name}={}\n", shell_words::quote(&value.to_string_lossy())),
+        None => format!("unset {name}\n"),
+    };
+    format!(
+        "if [ -n \"${INHERITED}\" ]; then\n{}unset {INHERITED}\nfi",
+        names.into_iter().map(undo).collect::<String>()
+    )
+}
+
 async fn hand_in(scheduler: Scheduler, submitter: &[String], script: &Path, variables: &Variables) -> Result<String> {
     let mut command = Command::new(
         crate::program::find(submitter[0].as_ref(), crate::environment::search_path(variables)).unwrap_or_default(),
     );
-    command.args(&submitter[1..]).args(scheduler.before_script()).arg(script).envs(variables).stdin(Stdio::null());
+    command.args(&submitter[1..]).args(scheduler.before_script()).arg(script).stdin(Stdio::null());
+    command.env_clear().envs(variables).env(INHERITED, "1");
     let output = command.output().await.with_context(|| format!("cannot run {}", submitter[0]))?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let said = format!("{}\n{}", printed.trim(), String::from_utf8_lossy(&output.stderr).trim());

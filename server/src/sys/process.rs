@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
 use rustix::process::{Pid, Signal};
@@ -64,6 +65,37 @@ pub fn close_inherited() -> io::Result<()> {
     Ok(())
 }
 
+static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Runs before `main`, since Rust's run-time then ignores SIGPIPE whatever it was.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: a zeroed sigaction is valid, and the call only fills it.
+        let action = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+            action
+        };
+        IGNORED_SIGPIPE.store(action.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
+    }
+    note
+};
+
+/// Has the process ignore SIGPIPE if this one was started so.
+pub fn with_own_sigpipe(command: &mut Command) {
+    if IGNORED_SIGPIPE.load(Ordering::Relaxed) {
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+                Ok(())
+            })
+        };
+    }
+}
+
 /// Takes effect at the next exec.
 pub fn disable_address_randomisation() {
     // SAFETY: personality takes and returns plain numbers. Where a container forbids it, addresses stay random.
@@ -98,7 +130,7 @@ pub fn termination() -> io::Result<impl Future<Output = i32> + Unpin> {
 }
 
 /// A process that is not our child. Its start time keeps it from being mistaken for a later one with the same id.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Handle {
     pub pid: i32,
     started: u64,

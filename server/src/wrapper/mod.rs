@@ -63,6 +63,7 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
     command.arg0(own_name(&ticket, first, &path)).args(&words[1..]);
     command.envs(ticket.threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())));
     command.envs(variables);
+    sys::process::with_own_sigpipe(&mut command);
     hide_traces(&mut command, &ticket, words);
     Err(command.exec()).with_context(|| format!("cannot run {}", first.display()))
 }

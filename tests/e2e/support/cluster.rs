@@ -9,7 +9,7 @@ use super::script::Script;
 use super::terminal::Terminal;
 use super::{copy_fixtures, eventually, executable, fixture};
 
-const WORK: &str = "/srv/scratch/work";
+pub const WORK: &str = "/srv/scratch/work";
 
 pub struct Cluster {
     _turn: MutexGuard<'static, ()>,
@@ -41,6 +41,7 @@ impl Cluster {
         std::fs::copy(executable(), bin.join("dbg")).unwrap();
         self.ok("login", &format!("rm -rf {WORK}; install -d -m 777 {WORK}"));
         copy_fixtures(&self.work());
+        self.ok("login", "mkdir schedulers; for name in qsub qstat qdel dsub djob dkill; do ln -s ../batch-system schedulers/$name; done");
         self.ok("login", "mpicc.openmpi -g -o ring-openmpi ring.c; mpicc.mpich -g -o ring-mpich ring.c");
     }
 
@@ -80,6 +81,12 @@ impl Cluster {
     #[track_caller]
     pub fn desk_fails(&self, line: &str) -> String {
         process::fails(self.on("desk", line))
+    }
+
+    /// Waits until a line prints nothing.
+    #[track_caller]
+    pub fn until_silent(&self, host: &str, line: &str) {
+        eventually(|| Some(self.ok(host, line)).filter(|printed| !printed.is_empty()));
     }
 
     pub fn start(&self, host: &str, line: &str) -> Process {

@@ -71,8 +71,7 @@ pub fn frame(frame: &Frame) -> String {
 }
 
 pub fn short(source: &SourceLine) -> String {
-    let start = source.path.rmatch_indices('/').nth(source.folders).map_or(0, |(slash, _)| slash + 1);
-    format!("{}:{}", &source.path[start..], source.line)
+    format!("{}:{}", crate::sources::short_name(source), source.line)
 }
 
 fn describe(frame: &Frame, source: impl Fn(&SourceLine) -> String) -> String {

@@ -15,6 +15,9 @@ use super::stacks::source_line;
 use crate::engine::Family;
 use crate::engine::code::{self, HOOKS, Hook};
 
+/// A variable of gdb, which is void until the program may have set an MPI error handler.
+pub const HAS_HANDLER: &str = "$dbg_handler";
+
 #[derive(Default)]
 pub struct Breakpoints {
     /// By gdb's number. A deleted one stays, since its last stop may come after its deletion.
@@ -28,6 +31,8 @@ pub struct Breakpoints {
 
 struct Entry {
     binding: Binding,
+    /// As the user has named it; it tells the language while the breakpoint is pending.
+    file: Option<String>,
     threads: Option<ThreadSet>,
     logs: bool,
     deleted: bool,
@@ -89,7 +94,29 @@ impl Breakpoints {
 
 impl Debuggee {
     pub async fn add_breakpoint(&mut self, id: BreakpointId, breakpoint: Breakpoint) -> Result<Answer> {
-        let inserted = match &breakpoint.trigger {
+        let inserted = match self.place_trigger(&breakpoint).await {
+            Ok(inserted) => inserted,
+            Err(error) => return self.drop_strays().await.and(Err(error)),
+        };
+        for stub in stubs(&inserted) {
+            self.gdb.call(&format!("-break-disable {}", stub.owned("number"))).await?;
+        }
+        self.record(id, breakpoint, inserted).await
+    }
+
+    /// gdb keeps a breakpoint that it could not insert, and then fails at every resume.
+    async fn drop_strays(&mut self) -> Result<()> {
+        let listed = self.gdb.call("-break-list").await?;
+        for number in listed["BreakpointTable"].list("body").iter().filter_map(|row| row.number("number")) {
+            if self.breakpoints.id_of(number).is_none() && self.breakpoints.hook(number).is_none() {
+                self.gdb.call(&format!("-break-delete {number}")).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn place_trigger(&mut self, breakpoint: &Breakpoint) -> Result<Value> {
+        Ok(match &breakpoint.trigger {
             Trigger::Code(location) => self.insert("-break-insert", location, breakpoint.temporary, "").await?,
             Trigger::Log { location, format, arguments } => {
                 // gdb would find fault with the format only at each hit.
@@ -106,13 +133,22 @@ impl Debuggee {
                 let location = Location::Function { file: None, name: code::THROW.into() };
                 self.insert("-break-insert", &location, breakpoint.temporary, "").await?
             }
-        };
+        })
+    }
+
+    async fn record(&mut self, id: BreakpointId, breakpoint: Breakpoint, inserted: Value) -> Result<Answer> {
         let number = inserted["bkpt"].number("number").unwrap_or(0);
         let binding = Binding { id, locations: locations(&inserted), hits: 0 };
+        let file = match &breakpoint.trigger {
+            Trigger::Code(Location::Line { file, .. }) | Trigger::Log { location: Location::Line { file, .. }, .. } => {
+                file.clone()
+            }
+            _ => None,
+        };
         let logs = matches!(breakpoint.trigger, Trigger::Log { .. });
         self.breakpoints.users.insert(
             number,
-            Entry { binding: binding.clone(), threads: breakpoint.threads.clone(), logs, deleted: false },
+            Entry { binding: binding.clone(), file, threads: breakpoint.threads.clone(), logs, deleted: false },
         );
         if let Err(error) = self.qualify(number, &breakpoint).await {
             self.change(number, BreakpointChange::Delete).await?;
@@ -203,10 +239,7 @@ impl Debuggee {
         let new = listed["BreakpointTable"].list("body").iter().find(is_new);
         // gdb keeps a watchpoint that does not fit, or checks it after each instruction, which no job would survive.
         match new.filter(|row| inserted.is_err() || row.text("type") == Some("watchpoint")) {
-            Some(row) => {
-                self.gdb.call(&format!("-break-delete {}", row.owned("number"))).await?;
-                Err(too_much())
-            }
+            Some(_) => Err(too_much()),
             None => inserted.map(|_| Value::Tuple(vec![("bkpt".into(), new.cloned().unwrap_or_default())])),
         }
     }
@@ -258,6 +291,9 @@ impl Debuggee {
             let place = match hook {
                 Hook::LeakCheck => "--function exit".to_owned(),
                 Hook::Finalize => format!("-i {} --function {name}", i32::MAX),
+                Hook::MpiError => format!("-c $_isvoid({HAS_HANDLER}) --function {name}"),
+                Hook::SetHandler if !found.iter().any(|found| found.starts_with("MPIR_")) => continue,
+                Hook::SetHandler => format!("-c ({HAS_HANDLER}=0) --function {name}"),
                 _ => format!("--function {name}"),
             };
             let inserted = optional(self.gdb.call(&format!("-break-insert {place}")).await)?;
@@ -270,7 +306,8 @@ impl Debuggee {
 
     /// One abort leads to the next, and the user has seen the first.
     pub async fn drop_abort_hooks(&mut self) -> Result<()> {
-        let aborts = self.breakpoints.hooks.values_mut().filter(|(hook, _)| matches!(hook, Hook::Abort(_)));
+        let aborts =
+            self.breakpoints.hooks.values_mut().filter(|(hook, _)| matches!(hook, Hook::Abort(_) | Hook::MpiError));
         for number in aborts.filter_map(|(_, number)| number.take()).collect::<Vec<_>>() {
             self.gdb.call(&format!("-break-delete {number}")).await?;
         }
@@ -282,22 +319,31 @@ impl Entry {
     /// Threads are part of the condition, since gdb's own filter takes only one that exists already.
     fn condition(&self, users: Option<String>) -> String {
         let Some(threads) = &self.threads else { return users.unwrap_or_default() };
-        let fortran = self
-            .binding
-            .locations
-            .iter()
-            .filter_map(|frame| frame.source.as_ref())
-            .any(|source| code::is_fortran(&source.path));
-        let (and, or) = if fortran { (" .and. ", " .or. ") } else { (" && ", " || ") };
+        let mut files =
+            self.binding.locations.iter().filter_map(|frame| Some(&frame.source.as_ref()?.path)).chain(&self.file);
+        let (and, or) = if files.any(|file| code::is_fortran(file)) { (" .and. ", " .or. ") } else { (" && ", " || ") };
         let runs: Vec<_> =
             threads.runs().map(|(first, last)| format!("($_thread >= {first}{and}$_thread <= {last})")).collect();
         format!("({}){}", runs.join(or), users.map(|users| format!("{and}({users})")).unwrap_or_default())
     }
 }
 
+fn raw_locations(record: &Value) -> impl Iterator<Item = &Value> {
+    let all = record.list("locations").iter().chain(record["bkpt"].list("locations")).chain([&record["bkpt"]]);
+    all.filter(|location| location.address("addr").is_some())
+}
+
+/// The locations that only jump to another of them, in a library.
+fn stubs(record: &Value) -> Vec<&Value> {
+    let (stubs, real): (Vec<_>, Vec<_>) =
+        raw_locations(record).partition(|location| location.owned("at").contains("@plt"));
+    if real.is_empty() { Vec::new() } else { stubs }
+}
+
 /// The places of a breakpoint, from a record that holds it.
 fn locations(record: &Value) -> Vec<Frame> {
-    let raw = record.list("locations").iter().chain(record["bkpt"].list("locations")).chain([&record["bkpt"]]);
+    let stubs = stubs(record);
+    let raw = raw_locations(record).filter(|location| !stubs.contains(location));
     let frame = |raw: &Value| {
         let (address, source) = (raw.address("addr")?, source_line(raw));
         let function =

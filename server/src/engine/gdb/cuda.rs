@@ -8,6 +8,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::answer::{Answer, Table};
+use dbg_protocol::state::State;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mi::Value;
@@ -33,7 +34,7 @@ pub struct Cuda {
 
 impl Debuggee {
     pub fn is_cuda(&self) -> bool {
-        matches!(self.debugger.family, Family::Cuda { .. })
+        matches!(self.debugger.family, Family::Cuda { .. } | Family::CudaDirect)
     }
 
     /// The server speaks on its standard streams, since a port of its own would be open to all.
@@ -54,6 +55,17 @@ impl Debuggee {
             debuggers::splice(&mut pipe, &mut tokio::io::join(output, input)).await;
         })));
         self.gdb.call(&format!("-target-select remote {socket}")).await.map(drop)
+    }
+
+    pub fn has_server(&self) -> bool {
+        matches!(self.debugger.family, Family::Cuda { .. })
+    }
+
+    /// Without its server, cuda-gdb goes on, and gives the values that variables have in the program's file.
+    pub fn lost_server(&self) -> Option<State> {
+        let status = self.has_server().then(|| procfs::process::Process::new(self.process.pid)?.status())?.ok()?;
+        let is_ending = status.state.starts_with(['Z', 'X']);
+        (status.tracerpid == 0 && !is_ending).then(|| State::Lost("cuda-gdbserver ended unexpectedly".into()))
     }
 
     /// Tells whether the record, of a stop or a switch, has the focus on the device.

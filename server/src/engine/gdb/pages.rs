@@ -1,9 +1,8 @@
 //! Large arrays and containers, a page at a time.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use dbg_protocol::answer::Answer;
 
-use super::mi::{Value, quote};
 use super::process::optional;
 use super::rank::Debuggee;
 
@@ -18,19 +17,29 @@ struct Shape {
 }
 
 impl Debuggee {
-    pub async fn page(&mut self, expression: &str, first: u64) -> Result<Answer> {
+    pub async fn page(&mut self, expression: &str, format: Option<char>, first: u64) -> Result<Answer> {
+        let assigns = expression.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", "").contains('=');
+        ensure!(
+            !(assigns || expression.contains("++") || expression.contains("--")),
+            "a value that comes in pages is evaluated again for each; print it without changing anything"
+        );
         // gdb reads the whole of `*p@n` even to learn its type.
         if let Some((element, count)) = expression.rsplit_once('@')
             && let Ok(count) = self.value_or_error(count).await?.parse()
         {
             return self
-                .array_page(&format!("(&{element})"), &Shape { dimensions: vec![(0, count)], fortran: false }, first)
+                .array_page(
+                    &format!("(&{element})"),
+                    &Shape { dimensions: vec![(0, count)], fortran: false },
+                    format,
+                    first,
+                )
                 .await;
         }
         match Shape::of_type(&self.type_of(expression, true).await?) {
-            Some(shape) if shape.fortran => self.array_page(expression, &shape, first).await,
-            Some(shape) => self.array_page(&format!("({expression})"), &shape, first).await,
-            None => self.container_page(expression, first).await,
+            Some(shape) if shape.fortran => self.array_page(expression, &shape, format, first).await,
+            Some(shape) => self.array_page(&format!("({expression})"), &shape, format, first).await,
+            None => self.container_page(expression, format, first).await,
         }
     }
 
@@ -38,13 +47,17 @@ impl Debuggee {
         Ok(optional(self.type_of(expression, true).await)?.is_some_and(|name| Shape::of_type(&name).is_some()))
     }
 
-    async fn array_page(&mut self, array: &str, shape: &Shape, first: u64) -> Result<Answer> {
+    async fn array_page(&mut self, array: &str, shape: &Shape, format: Option<char>, first: u64) -> Result<Answer> {
         let length = shape.dimensions.iter().fold(1u64, |product, (_, length)| product.saturating_mul(*length));
         ensure!(first < length, "it has only {length} elements");
         let end = length.min(first + PAGE);
         let mut elements = Vec::new();
         for position in first..end {
-            elements.push(self.value_or_error(&format!("{array}{}", shape.subscript(position))).await?);
+            let element = format!("{array}{}", shape.subscript(position));
+            elements.push(match format {
+                None => self.value_or_error(&element).await?,
+                Some(_) => self.show(&element, format).await?,
+            });
         }
         let text = format!(
             "{} to {} of {length} elements: {}",
@@ -55,36 +68,32 @@ impl Debuggee {
         Ok(Answer::Value { text, more: (end < length).then_some(end) })
     }
 
-    async fn container_page(&mut self, expression: &str, first: u64) -> Result<Answer> {
+    /// Containers are known only to pretty-printers, so this asks those.
+    async fn container_page(&mut self, expression: &str, format: Option<char>, first: u64) -> Result<Answer> {
         self.read_cpp_library().await?;
-        let object = self.ask(&format!("-var-create {} - * {}", self.scope(), quote(expression))).await?;
-        // A map's children are its keys and values in turn.
-        let (name, width) = (object.owned("name"), if object.text("displayhint") == Some("map") { 2 } else { 1 });
-        let listed = match object.text("dynamic") {
-            Some("1") => {
-                self.gdb
-                    .call(&format!(
-                        "-var-list-children --all-values {name} {} {}",
-                        first * width,
-                        (first + PAGE) * width
-                    ))
-                    .await
-            }
-            _ => Err(anyhow::anyhow!(
+        let script = format!(
+            "python import itertools; p = gdb.default_visualizer(gdb.parse_and_eval(bytes.fromhex('{}').decode())); \
+             w = 2 if getattr(p, 'display_hint', str)() == 'map' else 1; f = {}; \
+             c = [v.format_string(**f) if hasattr(v, 'format_string') else str(v) for _, v in itertools.islice(p.children(), {first} * w, {} * w)]; \
+             print(*(['[%s] = %s' % pair for pair in zip(c[::2], c[1::2])] if w == 2 else c), sep='\\n', end='')",
+            hex::encode(expression),
+            format.map_or("{}".into(), |letter| format!("{{'format': '{letter}'}}")),
+            first + PAGE + 1,
+        );
+        let printed = optional(self.ask_console(&script).await)?.with_context(|| {
+            format!(
                 "{expression} is too large to show at once, and is no array; print its members, which `ptype` lists"
-            )),
-        };
-        self.gdb.call(&format!("-var-delete {name}")).await?;
-        let listed = listed?;
-        let element = |children: &[Value]| match children {
-            [key, value] => format!("[{}] = {}", key.owned("value"), value.owned("value")),
-            _ => children[0].owned("value"),
-        };
-        let elements: Vec<_> = listed.list("children").chunks(width as usize).map(element).collect();
+            )
+        })?;
+        let mut elements: Vec<_> = printed.lines().collect();
+        let has_more = elements.len() as u64 > PAGE;
+        elements.truncate(PAGE as usize);
         ensure!(!elements.is_empty(), "it has no more than {first} elements");
         let end = first + elements.len() as u64;
-        let text = format!("[{first}] to [{}]: {}", end - 1, elements.join(", "));
-        Ok(Answer::Value { text, more: (listed.text("has_more") == Some("1")).then_some(end) })
+        Ok(Answer::Value {
+            text: format!("[{first}] to [{}]: {}", end - 1, elements.join(", ")),
+            more: has_more.then_some(end),
+        })
     }
 }
 

@@ -21,7 +21,7 @@ use super::mi::{Record, Value};
 use super::motion::Progress;
 use super::node::Node;
 use super::process::{Died, Gdb, News};
-use crate::engine::{Debugger, Event, Family, Origin};
+use crate::engine::{Debugger, Event, Origin};
 use crate::sys::process::{Handle, signal_name};
 
 /// gdb does not notice that a stopped rank was killed, and the launcher cannot reap it until gdb does.
@@ -92,8 +92,8 @@ impl Debuggee {
                     self.node.tell(Event::Answered(id, self.rank, answer));
                     super::process::optional(result)?;
                 }
-                () = tokio::time::sleep(DEATH_POLL), if self.state.is_stopped() => {
-                    if let Some(end) = self.death() {
+                () = tokio::time::sleep(DEATH_POLL), if self.state.is_stopped() || self.has_server() => {
+                    if let Some(end) = self.death().filter(|_| self.state.is_stopped()).or_else(|| self.lost_server()) {
                         self.enter(end);
                     }
                 }
@@ -105,7 +105,7 @@ impl Debuggee {
     /// A debugger that crashes leaves its traps in the rank. Meeting one would end the whole job.
     fn lose(&self, error: &anyhow::Error) -> State {
         let crashed = error.downcast_ref::<Died>().and_then(|died| died.status?.signal()).is_some();
-        if crashed && !matches!(self.debugger.family, Family::Cuda { .. }) {
+        if crashed && !self.has_server() {
             self.process.signal(rustix::process::Signal::STOP);
         }
         State::Lost(format!("{error:#}"))
@@ -189,6 +189,10 @@ impl Debuggee {
     }
 
     async fn act(&mut self, action: Action) -> Result<Answer> {
+        if let Some(end) = self.lost_server() {
+            self.enter(end);
+            return Ok(Answer::Unavailable("lost".into()));
+        }
         if self.state.is_stopped() && !matches!(action, Action::Kill | Action::Detach) {
             super::process::optional(self.refocus(self.level).await)?;
         }
@@ -236,6 +240,13 @@ impl Debuggee {
     }
 
     async fn handle(&mut self, rule: &SignalRule) -> Result<Answer> {
+        let number = rule.signal.strip_prefix("SIG").and_then(|number| number.parse().ok());
+        let rule = SignalRule { signal: number.map_or(rule.signal.clone(), signal_name), ..rule.clone() };
+        anyhow::ensure!(
+            !["SIGSTOP", "SIGTRAP"].contains(&rule.signal.as_str()),
+            "the debugger itself uses {}",
+            rule.signal
+        );
         let stop = rule.stop.map_or("", |stop| if stop { "stop" } else { "nostop noprint" });
         let pass = rule.pass.map_or("", |pass| if pass { "pass" } else { "nopass" });
         self.gdb.console(&format!("handle {} {stop} {pass}", rule.signal)).await?;
@@ -262,7 +273,7 @@ impl Debuggee {
             Query::SelectCudaThread(coordinates) => self.select_cuda_thread(&coordinates).await,
             Query::CudaTable { name, filter, first } => self.cuda_table(&name, &filter, first).await,
             Query::Evaluate { expression, format } => self.evaluate(&expression, format).await,
-            Query::Page { expression, first } => self.page(&expression, first).await,
+            Query::Page { expression, format, first } => self.page(&expression, format, first).await,
             Query::TypeOf { expression, expand } => self.type_of(&expression, expand).await.map(Answer::Text),
             Query::Variables(scope) => self.variables(scope).await,
             Query::Registers(names) => self.registers(&names).await,

@@ -9,6 +9,7 @@ use dbg_protocol::state::{Reason, State};
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
+use super::breakpoints::HAS_HANDLER;
 use super::libraries::Libraries;
 use super::mi::{Value, quote};
 use super::node::Node;
@@ -68,7 +69,7 @@ impl Debuggee {
         debuggee.attach().await?;
         let stop = match origin {
             Origin::Launched => debuggee.run_to_main(&executable).await?,
-            Origin::Attached => None,
+            Origin::Attached => debuggee.gdb.console(&format!("set var {HAS_HANDLER} = 0")).await.map(|_| None)?,
         };
         debuggee.gdb.console(&format!("set debug-file-directory {debug_folders}")).await?;
         match stop {

@@ -160,14 +160,16 @@ impl Debuggee {
     async fn on_hook(&mut self, thread: u32, hook: Hook) -> Result<()> {
         let reason = match hook {
             Hook::Abort(cause) | Hook::Report(cause) => Reason::Fault(cause.into()),
-            Hook::Exit | Hook::LeakCheck | Hook::Finalize => {
+            Hook::MpiError => Reason::Fault("fatal MPI error".into()),
+            Hook::Finalize | Hook::SetHandler => Reason::Paused,
+            Hook::Exit | Hook::LeakCheck => {
                 let argument = self.gdb.call(&format!("-data-evaluate-expression ${}", code::FIRST_ARGUMENT)).await?;
                 let status = argument.text("value").and_then(|value| value.parse::<i64>().ok()).unwrap_or(0);
                 self.leave_tiles().await?;
                 Reason::Exiting { status: (status & 0xff) as i32, finalized: self.breakpoints.finalized() }
             }
         };
-        if reason.is_fault() {
+        if reason.is_fault() || reason == Reason::Paused {
             return self.stop_in_user_frame(thread, reason).await;
         }
         // Nobody sees a clean exit, so it is not worth a stack.

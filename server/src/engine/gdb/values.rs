@@ -12,6 +12,8 @@ use crate::engine::code;
 
 /// gdb's refusal to read a value of more than 64 KiB.
 const TOO_LARGE: &str = "max-value-size";
+/// Of a string.
+const MAX_TEXT: u32 = 16 << 10;
 const MAX_GLOBALS: usize = 200;
 
 impl Debuggee {
@@ -54,7 +56,7 @@ impl Debuggee {
             shown = self.show(expression, format).await;
         }
         match shown {
-            Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, 0).await,
+            Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, format, 0).await,
             Err(error) if error.to_string().contains("stopped while in a function called") => {
                 bail!("the call has stopped at a breakpoint; `continue` completes it, but gives no value")
             }
@@ -64,15 +66,24 @@ impl Debuggee {
                 let cut = ["...}", "...)"].iter().any(|end| text.ends_with(end));
                 // Where elements are nested or folded, it is not known how many were shown.
                 let flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
-                if cut && !flat && !may_act && format.is_none() && self.is_array(expression).await? {
-                    return self.page(expression, 0).await;
+                if cut && !flat && !may_act && self.is_array(expression).await? {
+                    return self.page(expression, format, 0).await;
+                }
+                if text.ends_with("\"...") && !may_act && format.is_none() {
+                    let whole = optional(
+                        self.ask_about(&format!("with print elements {MAX_TEXT} -- output"), expression).await,
+                    )?;
+                    return Ok(Answer::Value {
+                        text: whole.as_deref().map_or(text, |whole| referent(whole).into()),
+                        more: None,
+                    });
                 }
                 Ok(Answer::Value { more: cut.then_some(if flat { PAGE } else { 0 }), text })
             }
         }
     }
 
-    async fn show(&mut self, expression: &str, format: Option<char>) -> Result<String> {
+    pub async fn show(&mut self, expression: &str, format: Option<char>) -> Result<String> {
         // MI's own command is several times as quick, but knows no formats and leaves out a pointer's type.
         if format.is_none() && expression.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
             let command = format!("-data-evaluate-expression {} {expression}", self.scope());
@@ -137,7 +148,14 @@ impl Debuggee {
         };
         let mut variables = Vec::new();
         for file in listed["symbols"].list("debug").iter().filter(is_users) {
-            for symbol in file.list("symbols").iter().take(MAX_GLOBALS + 1 - variables.len()) {
+            let is_compilers =
+                |symbol: &&Value| ["__vtab_", "__def_init_"].iter().any(|mark| symbol.owned("name").contains(mark));
+            for symbol in file
+                .list("symbols")
+                .iter()
+                .filter(|symbol| !is_compilers(symbol))
+                .take(MAX_GLOBALS + 1 - variables.len())
+            {
                 // Static variables of several files may have one name.
                 let name = symbol.owned("name");
                 let is_static = symbol.owned("description").starts_with("static ") && !name.contains("::");
