@@ -9,7 +9,9 @@ use rustyline::{CompletionType, Config, Context, Editor};
 use crate::terminal::{Modes, harmless, note};
 
 /// Gives the words that continue what is typed.
-pub struct Completion(pub Box<dyn Fn(&str) -> Vec<String> + Send>);
+pub struct Completion(pub Box<Continuations>);
+
+type Continuations = dyn Fn(&str) -> Vec<String> + Send;
 
 impl Completion {
     pub fn among(words: Vec<&'static str>) -> Self {

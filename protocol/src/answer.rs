@@ -34,7 +34,7 @@ pub enum Answer {
         threads: Vec<(ThreadSet, Thread)>,
     },
     Place {
-        place: Place,
+        place: Box<Place>,
         address: u64,
     },
     Bindings(Vec<Binding>),

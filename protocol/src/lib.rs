@@ -11,6 +11,7 @@ pub mod job;
 pub mod launch;
 pub mod log;
 pub mod mux;
+pub mod packed;
 pub mod ranks;
 pub mod relay;
 pub mod session;

@@ -88,7 +88,9 @@ def steps_during_copy(desk: Shell, login: Shell, direction: str) -> None:
     console = subject.Console(subject.on("desk", "exec ./dbg --json launch bench -- ./loop 2>/dev/null"))
     console.ask("next")
     samples = []
-    with subprocess.Popen(subject.on("desk", COPY[direction]["dbg"].format("large")), stdout=subprocess.DEVNULL) as copy:
+    with subprocess.Popen(
+        subject.on("desk", COPY[direction]["dbg"].format("large")), stdout=subprocess.DEVNULL
+    ) as copy:
         while copy.poll() is None:
             start = time.monotonic()
             console.ask("next")

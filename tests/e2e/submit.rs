@@ -190,6 +190,9 @@ fn all_failed_checks_are_reported_at_once() {
         let said = cluster.desk_fails(&format!("dbg launch c --batch {words}"));
         causes.iter().for_each(|cause| assert_has(&said, cause));
     }
+    cluster.desk_ok("dbg logout c");
+    let as_root = "export HOME=$(mktemp -d); ~alice/.local/bin/dbg launch here --batch -- /bin/true 2>&1; rm -r $HOME";
+    assert_has(&cluster.ok("login --user root", as_root), "Warning: the job will run as root");
     leaves_nothing(&cluster);
 }
 

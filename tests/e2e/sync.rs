@@ -95,10 +95,10 @@ fn an_interrupted_copy_leaves_no_half_file_and_goes_on() {
     let cluster = Cluster::with_profile("login");
     cluster.ok("login", "rm -rf ~/tree; mkdir ~/tree; echo old >~/tree/large; touch -d 2020-01-01 ~/tree/large");
     cluster.desk_ok("rm -rf tree; mkdir tree; head -c 40M /dev/urandom >tree/large");
-    cluster.control(&["delay", "200"]);
+    cluster.control(&["delay", "300"]);
     let mut copy = cluster.terminal("desk", "exec dbg sync c push tree tree");
-    copy.expect("of 40.00 MiB");
     cluster.until_silent("login", "find ~/tree -name '.dbg-partial-*' -size +11M | grep -q . || echo small");
+    copy.expect("of 40.00 MiB");
     copy.press("\x03");
     assert!(!copy.finish().0);
     cluster.control(&["delay", "0"]);

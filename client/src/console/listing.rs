@@ -60,10 +60,10 @@ impl Console {
     pub fn review_reply(&mut self, reply: &mut Reply) {
         match reply {
             Reply::Report(report) => self.review_report(report),
-            Reply::Answers(answers) | Reply::Breakpoint(_, answers) | Reply::Breakpoints(_, answers) => {
-                if answers.iter().any(|(_, answer)| !matches!(answer, Answer::Value { .. } | Answer::Variables(_))) {
-                    *answers = reviewed(&mut self.sources, answers, places_of);
-                }
+            Reply::Answers(answers) | Reply::Breakpoint(_, answers) | Reply::Breakpoints(_, answers)
+                if answers.iter().any(|(_, answer)| !matches!(answer, Answer::Value { .. } | Answer::Variables(_))) =>
+            {
+                *answers = reviewed(&mut self.sources, answers, places_of);
             }
             _ => {}
         }

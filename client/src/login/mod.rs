@@ -37,6 +37,12 @@ pub const PROTOCOL_ROLE: &str = "__protocol";
 
 /// A fresh pipe to the profile's relay. `checked` hears of each hop, also of those that an earlier command made.
 pub async fn open(name: &str, profile: &Profile, mut checked: impl FnMut(&Check)) -> Result<Relay> {
+    #[cfg(target_os = "linux")]
+    if profile.is_here {
+        let (ours, theirs) = tokio::io::duplex(frame::PIECE);
+        tokio::spawn(dbg_server::relay::serve(frame::link(theirs)));
+        return Ok(frame::link(ours));
+    }
     let opening = Opening { protocol: dbg_protocol::VERSION, destination: profile.destination() };
     // A holder may end just as it is reached, or because the profile now leads elsewhere.
     for _ in 0..3 {

@@ -18,7 +18,7 @@ pub async fn run(command: ProfileCommand) -> Result<i32> {
         ProfileCommand::List => list()?,
         ProfileCommand::Show { name } => {
             let profiles = Profiles::load()?;
-            profiles.get(&name)?;
+            profiles.stored(&name)?;
             let mut document = profiles.document.clone();
             document.retain(|key, _| key == "profiles");
             for other in profiles.all.keys().filter(|&other| *other != name) {
@@ -29,7 +29,7 @@ pub async fn run(command: ProfileCommand) -> Result<i32> {
         ProfileCommand::Edit { settings, .. } if settings == ProfileArgs::default() => edit_by_hand().await?,
         ProfileCommand::Edit { name, settings } => {
             let name = name.context("name the profile to change")?;
-            Profiles::rewrite(|old, profiles| old.get(&name).and_then(|_| apply(settings, &mut profiles[&name])))?;
+            Profiles::rewrite(|old, profiles| old.stored(&name).and_then(|_| apply(settings, &mut profiles[&name])))?;
         }
         ProfileCommand::Remove { name } => remove(&name).await?,
         ProfileCommand::Test { name } => test(&name).await?,
@@ -213,7 +213,7 @@ async fn edit_by_hand() -> Result<()> {
 
 async fn remove(name: &str) -> Result<()> {
     let mut profiles = Profiles::load()?;
-    let destination = profiles.get(name)?.destination();
+    let destination = profiles.stored(name)?.destination();
     Profiles::rewrite(|_, profiles| {
         profiles.as_table_like_mut().and_then(|table| table.remove(name)).map(drop).context("it is gone already")
     })?;

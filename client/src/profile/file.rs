@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use toml_edit::{DocumentMut, Item, Table};
 
-use super::Profile;
+use super::{HERE, Profile};
 
 const FORMAT: i64 = 1;
 
@@ -60,6 +60,10 @@ impl Profiles {
     }
 
     pub fn get(&self, name: &str) -> Result<Profile> {
+        if name == HERE && !self.all.contains_key(name) { Ok(Profile::here()) } else { self.stored(name) }
+    }
+
+    pub fn stored(&self, name: &str) -> Result<Profile> {
         self.all.get(name).cloned().with_context(|| {
             let names: Vec<_> = self.all.keys().map(String::as_str).collect();
             let known = if names.is_empty() { String::new() } else { format!(" (there are: {})", names.join(", ")) };
@@ -81,7 +85,7 @@ impl Profiles {
 
     pub fn save_run(profile: &str, name: &str, words: &str) -> Result<()> {
         Self::rewrite(|old, profiles| {
-            old.get(profile)?;
+            old.stored(profile)?;
             if profiles[profile].is_table() {
                 profiles[profile]["runs"].or_insert(Table::new().into());
             }

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::cli::{Direction, SourceArgs};
 use crate::sources::Named;
 
+/// The profile that needs no entry.
+pub const HERE: &str = "here";
 /// The settings of known sites, by name.
 pub const PRESETS: [(&str, &str); 1] = [("aurora", include_str!("../../../configs/presets/aurora.toml"))];
 
@@ -34,6 +36,9 @@ pub struct Profile {
     /// The words of `dbg launch`, by name.
     #[serde(default)]
     pub runs: BTreeMap<String, String>,
+    /// This machine is the login node.
+    #[serde(skip)]
+    pub is_here: bool,
 }
 
 /// Whom to log in as, and where, before the ssh configuration is applied.
@@ -66,6 +71,10 @@ impl TryFrom<String> for Word {
 }
 
 impl Profile {
+    fn here() -> Self {
+        Self { is_here: true, ..toml_edit::de::from_str("host = 'localhost'").expect("a host is enough") }
+    }
+
     pub fn destination(&self) -> Destination {
         let (in_host, host) = split_user(&self.host.0);
         let user = self.user.as_ref().map(|user| user.0.as_str()).or(in_host);

@@ -9,36 +9,49 @@ const FIRST_WINDOW: usize = 512 << 10;
 const MAX_WINDOW: usize = 1792 << 10;
 /// Delays that are this short are the hosts', not the link's.
 const JITTER: Duration = Duration::from_millis(20);
+/// For so many round trips a rate is remembered. TCP needs about as many to get going.
+const MEMORY: u32 = 6;
 
-/// Widens the window while round trips stay short, and narrows it when they grow.
+/// Lets twice as much be under way as the link has lately carried in one round trip.
 pub struct Pace {
-    window: usize,
-    under_way: VecDeque<(usize, Instant)>,
+    /// Each batch's size, when it was sent, and how much had been delivered by then.
+    under_way: VecDeque<(usize, Instant, usize)>,
+    delivered: usize,
     shortest: Duration,
-    found_limit: bool,
+    windows: VecDeque<(Instant, usize)>,
 }
 
 impl Pace {
-    pub fn new() -> Self {
-        Self { window: FIRST_WINDOW, under_way: VecDeque::new(), shortest: Duration::MAX, found_limit: false }
+    pub fn new(now: Instant) -> Self {
+        Self {
+            under_way: VecDeque::new(),
+            delivered: 0,
+            shortest: Duration::MAX,
+            windows: [(now, FIRST_WINDOW)].into(),
+        }
     }
 
     pub fn has_room(&self) -> bool {
-        self.under_way.iter().map(|(bytes, _)| bytes).sum::<usize>() < self.window
+        let window = self.windows.iter().map(|(_, window)| *window).max().unwrap_or(0);
+        self.under_way.iter().map(|(bytes, ..)| bytes).sum::<usize>() < window.clamp(MIN_WINDOW, MAX_WINDOW)
+    }
+
+    /// Within a site, the hosts are slower than the link.
+    pub fn is_near(&self) -> bool {
+        self.shortest < JITTER / 4
     }
 
     pub fn sent(&mut self, bytes: usize, now: Instant) {
-        self.under_way.push_back((bytes, now));
+        self.under_way.push_back((bytes, now, self.delivered));
     }
 
     pub fn taken(&mut self, now: Instant) {
-        let Some((bytes, since)) = self.under_way.pop_front() else { return };
-        self.shortest = self.shortest.min(now - since);
-        let queued = now - since - self.shortest > JITTER.max(self.shortest / 2);
-        self.found_limit |= queued;
-        let growth = if self.found_limit { bytes / 8 } else { bytes };
-        let window = if queued { self.window.saturating_sub(bytes / 2) } else { self.window + growth };
-        self.window = window.clamp(MIN_WINDOW, MAX_WINDOW);
+        let Some((bytes, since, before)) = self.under_way.pop_front() else { return };
+        (self.delivered, self.shortest) = (self.delivered + bytes, self.shortest.min(now - since));
+        let round_trip = self.shortest.max(JITTER);
+        let carried = (self.delivered - before) as f64 * round_trip.div_duration_f64(now - since);
+        self.windows.retain(|(then, _)| now - *then < round_trip * MEMORY);
+        self.windows.push_back((now, (2.0 * carried) as usize));
     }
 }
 
@@ -49,7 +62,7 @@ mod tests {
     /// The longest round trip once the window has settled, and the share of the link that is used.
     fn simulate(bytes_a_second: f64) -> (Duration, f64) {
         let (round_trip, size, start) = (Duration::from_millis(50), 32 << 10, Instant::now());
-        let (mut pace, mut now, mut free_at, mut acknowledgements) = (Pace::new(), start, start, VecDeque::new());
+        let (mut pace, mut now, mut free_at, mut acknowledgements) = (Pace::new(start), start, start, VecDeque::new());
         let mut longest = Duration::ZERO;
         for count in 0..2000 {
             while pace.has_room() {

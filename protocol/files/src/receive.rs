@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use dbg_protocol::frame::{self, Link, Pipe};
+use dbg_protocol::packed::Packed;
 use dbg_protocol::relay::CopyRules;
 use futures_util::SinkExt;
 use tokio::task::JoinSet;
 
 use crate::listing::list;
-use crate::wire::{Packed, Step, ToReceiver, ToSender};
+use crate::wire::{Step, ToReceiver, ToSender};
 use crate::write::Target;
 use crate::{Summary, blocking};
 
@@ -38,7 +39,7 @@ async fn converse(
     link.send(ToSender::Has(listing.await)).await?;
     let (total, bases) = match hear(link).await? {
         ToReceiver::Begin { bytes, bases } => (bytes, bases),
-        ToReceiver::End(summary) => return summary.open(),
+        ToReceiver::End(summary) => return Ok(summary.open()?),
         _ => bail!("the other end did not say what it would send"),
     };
     let target =

@@ -3,11 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::Dir;
 use dbg_protocol::frame::{self, Link, Pipe};
+use dbg_protocol::packed::Packed;
 use dbg_protocol::relay::CopyRules;
 use futures_util::SinkExt;
 use tokio::sync::mpsc::{Sender, channel};
@@ -16,7 +19,7 @@ use crate::chunks::{Fingerprint, LARGE, chunks};
 use crate::listing::{Entry, Name, list};
 use crate::pace::Pace;
 use crate::plan::Plan;
-use crate::wire::{Packed, Step, ToReceiver, ToSender};
+use crate::wire::{Step, ToReceiver, ToSender};
 use crate::{Summary, blocking};
 
 /// Before compression.
@@ -57,16 +60,17 @@ async fn converse(
         known.extend(bases.into_iter().zip(lists.into_iter().map(HashSet::from_iter)));
     }
     let (batches, mut ready) = channel(8);
-    let reading = tokio::task::spawn_blocking(move || {
-        Reader { folder, batches, steps: Vec::new(), size: 0, done: 0 }.run(plan, &known)
-    });
-    let (mut pace, mut sent) = (Pace::new(), 0);
+    let near = Arc::new(AtomicBool::new(false));
+    let reader = Reader { folder, batches, near: near.clone(), steps: Vec::new(), size: 0, done: 0 };
+    let reading = tokio::task::spawn_blocking(move || reader.run(plan, &known));
+    let (mut pace, mut sent) = (Pace::new(Instant::now()), 0);
     loop {
         tokio::select! {
             biased;
             message = hear(link) => {
                 message?;
                 pace.taken(Instant::now());
+                near.store(pace.is_near(), Ordering::Relaxed);
             }
             batch = ready.recv(), if pace.has_room() => {
                 let Some((steps, done)) = batch else { break };
@@ -80,7 +84,7 @@ async fn converse(
     link.send(ToReceiver::End(Packed::new(&Summary { sent, ..reading.await? }))).await?;
     loop {
         if let ToSender::Done(summary) = hear(link).await? {
-            return summary.open();
+            return Ok(summary.open()?);
         }
     }
 }
@@ -103,6 +107,7 @@ async fn hear(link: &mut Link<ToSender, ToReceiver>) -> Result<ToSender> {
 struct Reader {
     folder: Dir,
     batches: Sender<(Packed<Vec<Step>>, u64)>,
+    near: Arc<AtomicBool>,
     steps: Vec<Step>,
     size: usize,
     done: u64,
@@ -183,7 +188,8 @@ impl Reader {
 
     fn flush(&mut self) {
         self.size = 0;
-        let _ = self.batches.blocking_send((Packed::new(&std::mem::take(&mut self.steps)), self.done));
+        let pack = if self.near.load(Ordering::Relaxed) { Packed::quickly } else { Packed::new };
+        let _ = self.batches.blocking_send((pack(&std::mem::take(&mut self.steps)), self.done));
     }
 }
 

@@ -25,10 +25,12 @@ pub struct Target {
     rules: CopyRules,
     summary: Mutex<Summary>,
     done: AtomicU64,
-    /// Where each chunk of a large file can be had here: an open file, an offset and a length.
-    chunks: Mutex<HashMap<Fingerprint, (Arc<File>, u64, usize)>>,
+    chunks: Mutex<HashMap<Fingerprint, Chunk>>,
     large: Mutex<Option<(Entry, io::Result<Draft>)>>,
 }
+
+/// Where a chunk of a large file can be had here: an open file, an offset and a length.
+type Chunk = (Arc<File>, u64, usize);
 
 /// A file under its partial name.
 struct Draft {

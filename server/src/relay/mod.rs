@@ -56,7 +56,8 @@ pub fn standard_streams() -> Result<Pipe> {
     Ok(Box::new(tokio::io::join(input, output)))
 }
 
-async fn serve(mut desktop: Desktop) {
+/// One command of the desktop.
+pub async fn serve(mut desktop: Desktop) {
     let session = match frame::receive(&mut desktop).await {
         Ok(ToRelay::Check { site, debugger }) => {
             checks::run(&mut desktop, &site, debugger.as_deref()).await.map(|()| None)

@@ -44,11 +44,10 @@ impl OutputLog {
                 lines.retain(|line| !line.trim_end().ends_with(own));
             }
         }
-        lines
-            .into_iter()
-            .filter(|line| !line.trim().is_empty())
-            .inspect(|line| tracing::info!("the launcher says: {line}"))
-            .for_each(|text| self.push(Output { origin: Origin::Launcher, text }));
+        for text in lines.into_iter().filter(|line| !line.trim().is_empty()) {
+            tracing::info!("the launcher says: {text}");
+            self.push(Output { origin: Origin::Launcher, text });
+        }
     }
 
     /// The number up to which some client has shown the output.

@@ -17,6 +17,7 @@ use dbg_protocol::launch::{FromSubmitter, LaunchType, Submission, ToSubmitter};
 use futures_util::{SinkExt, StreamExt};
 use scheduler::Scheduler;
 use serde::{Deserialize, Serialize};
+use shell_words::quote;
 use tokio::process::{Child, Command};
 
 use crate::environment::{Variables, host_name};
@@ -76,7 +77,7 @@ async fn submit(desktop: &mut Desktop, mut submission: Submission) -> Result<()>
     let output = output.to_string_lossy().into_owned();
 
     let (script, mut file) = records.create(&id, "sh", 0o700)?;
-    let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
+    let quoted = |path: &Path| quote(&path.to_string_lossy()).into_owned();
     let directives = scheduler.map(|scheduler| scheduler.directives(ranks, threads, &output)).unwrap_or_default();
     let (own, shared) = (quoted(&std::env::current_exe()?), quoted(Folder::locate(None)?.base()));
     let start = format!(
@@ -123,12 +124,13 @@ async fn submit(desktop: &mut Desktop, mut submission: Submission) -> Result<()>
 /// run again in the job, and a module that is loaded twice, or after a switch, may fail.
 fn undo_setup(after: &Variables) -> String {
     let before: Variables = std::env::vars_os().collect();
-    let is_name = |name: &&str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     let changed = after.keys().chain(before.keys()).filter(|name| before.get(*name) != after.get(*name));
-    let names: BTreeSet<_> = changed.filter_map(|name| name.to_str().filter(is_name)).collect();
-    let undo = |name: &str| match before.get(OsStr::new(name)) {
-        Some(value) => format!("export {name}={}\n", shell_words::quote(&value.to_string_lossy())),
-        None => format!("unset {name}\n"),
+    let names: BTreeSet<_> = changed.filter_map(|name| name.to_str()).collect();
+    let undo = |name: &str| match (name.strip_prefix("BASH_FUNC_"), before.get(OsStr::new(name))) {
+        (Some(function), None) => format!("unset -f {}\n", quote(function.trim_end_matches(['%', '(', ')']))),
+        (Some(_), Some(_)) => String::new(),
+        (None, Some(value)) => format!("export {}={}\n", quote(name), quote(&value.to_string_lossy())),
+        (None, None) => format!("unset {}\n", quote(name)),
     };
     format!(
         "if [ -n \"${INHERITED}\" ]; then\n{}unset {INHERITED}\nfi",

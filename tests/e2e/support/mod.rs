@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 /// Reached only when a test fails.
-pub const TIMEOUT: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The folder that `tests/pack-kernel-tests` made, if the tests run from there.
 fn pack() -> Option<PathBuf> {

@@ -278,7 +278,7 @@ impl Debuggee {
         self.gdb.call(&format!("-break-delete {}", inserted["bkpt"].owned("number"))).await?;
         let frame = locations(&inserted).into_iter().next().unwrap_or_default();
         ensure!(frame.source.is_some(), "there is no line information for that; `disassemble` shows instructions");
-        Ok(Answer::Place { place: Place { frame, ..Place::default() }, address: 0 })
+        Ok(Answer::Place { place: Place { frame, ..Place::default() }.into(), address: 0 })
     }
 
     /// `found` are the names from `HOOKS` that newly loaded files define.

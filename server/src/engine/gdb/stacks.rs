@@ -100,7 +100,7 @@ impl Debuggee {
     pub async fn select(&mut self, frame: &Value) -> Result<Answer> {
         self.level = frame.number("level").unwrap_or(0);
         let place = Place { level: Some(self.level), ..self.place(frame, false).await? };
-        Ok(Answer::Place { place, address: frame.address("addr").unwrap_or(0) })
+        Ok(Answer::Place { place: place.into(), address: frame.address("addr").unwrap_or(0) })
     }
 
     pub async fn selected_frame(&mut self) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use dbg_protocol::answer::{Answer, Thread};
 use dbg_protocol::ranks::ThreadSet;
-use dbg_protocol::state::State;
+use dbg_protocol::state::{Place, State};
 
 use super::mi::Value;
 use super::process::optional;
@@ -70,7 +70,7 @@ impl Debuggee {
         let answer = self.select(frames.get(level).unwrap_or(&Value::Null)).await?;
         // Steps go by the place of the thread that they move.
         if let (State::Stopped(stop), Answer::Place { place, .. }) = (&mut self.state, &answer) {
-            stop.place = place.clone();
+            stop.place = Place::clone(place);
         }
         Ok(answer)
     }
