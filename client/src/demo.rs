@@ -8,12 +8,12 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail};
 use dbg_protocol::frame;
 use dbg_protocol::relay::{Site, ToRelay};
-use dbg_protocol::session::Acceptance;
 use tokio::io::BufReader;
 use tokio::process::Command;
 use tokio::sync::oneshot;
 
-use crate::console::{self, Lesson, Place};
+use crate::connection::{Connection, Place};
+use crate::console::{self, Lesson};
 use crate::{cli, login, remote, terminal};
 
 const SOURCE: &str = include_str!("../demo/hottest.c");
@@ -59,8 +59,9 @@ pub async fn run() -> Result<i32> {
         _ = job.wait() => bail!("the demo's job did not start: {}", String::from_utf8_lossy(&job.wait_with_output().await?.stderr).trim()),
     };
     let script = cli::Script { batch: !terminal::can_ask(), ..Default::default() };
-    let status =
-        console::run(session, Acceptance::default(), Place::Local, script, Default::default(), lessons()?).await;
+    let (acceptance, sources) = Default::default();
+    let connection = Connection { link: session, acceptance, place: Place::Local(None), sources, script };
+    let status = console::run(connection, lessons()?).await;
     // After a hang-up the console has only disconnected.
     if let Some(pid) = job.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)) {
         let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);

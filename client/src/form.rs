@@ -6,7 +6,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
 
-use crate::terminal::{Modes, harmless, note};
+use crate::terminal::{Kind, Modes, Proxy, harmless, note};
 
 /// Gives the words that continue what is typed.
 pub struct Completion(pub Box<Continuations>);
@@ -56,6 +56,16 @@ pub async fn field<T, E: std::fmt::Display>(
     completion: Option<Completion>,
     read: impl Fn(&str) -> Result<T, E>,
 ) -> Result<T> {
+    if let Some(proxy) = Proxy::get() {
+        let (mut typed, mut label) = (initial.to_owned(), prompt.to_owned());
+        loop {
+            typed = proxy.input(Kind::Text, &label, &typed).await?;
+            match read(typed.trim()) {
+                Ok(value) => return Ok(value),
+                Err(cause) => label = format!("{prompt} ({cause})"),
+            }
+        }
+    }
     let _restore = Modes::save();
     let config =
         Config::builder().completion_type(CompletionType::List).behavior(rustyline::Behavior::PreferTerm).build();

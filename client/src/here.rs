@@ -12,7 +12,7 @@ use dbg_server::gpu::eu;
 use dbg_server::session::{self, Front, Launch, Work};
 use dbg_server::{agent, debuggers, launcher, relay, role, submit, wrapper};
 
-use crate::console::{self, Place};
+use crate::connection::{Connection, Outcome, Place};
 use crate::sources::{Named, Sources};
 use crate::{block_on, cli, log, login, terminal};
 
@@ -44,21 +44,21 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
     })
 }
 
-pub async fn launch(launch: cli::Launch) -> Result<i32> {
+pub async fn launch(launch: cli::Launch) -> Result<Outcome> {
     let cli::Launch { connect, program, setup, source, stdin, mpi, np, mpiargs, options, script, mut command } = launch;
     if mpi.is_some() || np.is_some() || mpiargs.is_some() {
         command = launcher::ddt_command(np, &mpiargs.unwrap_or_default(), &command)?;
     }
     let work = Work::Launch(Launch { command, program, setup, stdin, checked: false });
     if connect {
-        session::serve(work, options.into(), Front::Connect { id: None }).await
+        session::serve(work, options.into(), Front::Connect { id: None }).await.map(Outcome::Status)
     } else {
-        debug(work, options.into(), script, source).await
+        debug(work, options.into(), script, source)
     }
 }
 
-pub async fn attach(attach: cli::Attach) -> Result<i32> {
-    debug(Work::Attach(attach.target()), attach.options.into(), attach.script, attach.source).await
+pub fn attach(attach: cli::Attach) -> Result<Outcome> {
+    debug(Work::Attach(attach.target()), attach.options.into(), attach.script, attach.source)
 }
 
 pub async fn eu_debug(order: &str) -> Result<i32> {
@@ -68,12 +68,14 @@ pub async fn eu_debug(order: &str) -> Result<i32> {
 }
 
 /// Client and session speak over memory as they would over the network.
-async fn debug(work: Work, options: Options, script: cli::Script, source: Vec<PathBuf>) -> Result<i32> {
+fn debug(work: Work, options: Options, script: cli::Script, source: Vec<PathBuf>) -> Result<Outcome> {
     let sources = Sources::new(source.into_iter().map(|local| Named { local, remote: None }).collect())?;
     log::begin_run(None);
     let (ours, theirs) = tokio::io::duplex(64 << 10);
-    let front = Front::Local { client: Box::new(theirs), terminal: std::io::stdout().is_terminal() };
-    let client = console::run(frame::link(ours), Acceptance::default(), Place::Local, script, sources, Vec::new());
+    let front =
+        Front::Local { client: Box::new(theirs), terminal: std::io::stdout().is_terminal() || terminal::is_editor() };
     // The session tells its client of any failure.
-    tokio::join!(client, session::serve(work, options, front)).0
+    let place =
+        Place::Local(Some(tokio::task::spawn_local(async { drop(session::serve(work, options, front).await) })));
+    Ok(Connection { link: frame::link(ours), acceptance: Acceptance::default(), place, sources, script }.into())
 }

@@ -1,28 +1,35 @@
 //! The `dbg` executable. On a desktop it is the client; on a cluster it is also each other part.
 
 mod cli;
+mod connection;
 mod console;
+mod dap;
 #[cfg(target_os = "linux")]
 mod demo;
+mod extension;
 mod form;
 #[cfg(target_os = "linux")]
 mod here;
+mod hub;
 mod launch;
 mod log;
 mod login;
 mod offers;
 mod profile;
 mod remote;
+mod show;
 mod simulator;
 mod sources;
 mod sync;
 mod terminal;
+mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use cli::{Cli, Subcommand};
+use connection::Outcome;
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
@@ -45,39 +52,56 @@ fn run(arguments: Vec<OsString>) -> Result<i32> {
     if let Some(result) = here::play_role(arguments.get(1..).unwrap_or_default()) {
         return result;
     }
-    let Cli { subcommand, launch } = Cli::read(arguments);
+    if arguments.get(1).is_some_and(|first| first == extension::ROLE) {
+        return block_on(extension::run(arguments));
+    }
+    let cli = Cli::read(arguments);
     block_on(async {
-        match subcommand {
-            Some(Subcommand::Profile(command)) => terminal::interruptible(profile::run(command)).await,
-            Some(Subcommand::Listen(listen)) => offers::listen(listen).await,
-            Some(Subcommand::Launch(start)) => launch::run(*start).await,
-            Some(Subcommand::Sync(sync)) => terminal::interruptible(sync::run(sync)).await,
-            Some(Subcommand::Logs { output }) => terminal::interruptible(log::gather(&output)).await.map(|()| 0),
-            Some(Subcommand::Logout { profile }) => {
-                login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
-            }
-            Some(Subcommand::Attach(cli::Attach { simulator: Some(address), profile, .. })) => {
-                simulator::join(address, profile).await
-            }
-            Some(Subcommand::Attach(attach)) if attach.profile.is_some() => remote::attach(attach).await,
-            #[cfg(target_os = "linux")]
-            Some(Subcommand::Attach(attach)) => here::attach(attach).await,
-            #[cfg(target_os = "linux")]
-            Some(Subcommand::EuDebug { order }) => here::eu_debug(&order).await,
-            #[cfg(target_os = "linux")]
-            Some(Subcommand::Demo) => demo::run().await,
-            #[cfg(target_os = "linux")]
-            None => here::launch(launch).await,
-            #[cfg(not(target_os = "linux"))]
-            _ => anyhow::bail!("programs can be debugged only on Linux; reach one with `dbg listen`"),
+        match cli.subcommand {
+            Some(Subcommand::Dap) => dap::run().await,
+            _ => match carry_out(cli).await? {
+                Outcome::Status(status) => Ok(status),
+                Outcome::Session(connection) => console::run(*connection, Vec::new()).await,
+            },
         }
     })
+}
+
+async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
+    let status = match subcommand {
+        Some(Subcommand::Listen(listen)) => return offers::listen(listen).await,
+        Some(Subcommand::Launch(start)) => return launch::run(*start).await,
+        Some(Subcommand::Profile(command)) => terminal::interruptible(profile::run(command)).await,
+        Some(Subcommand::Sync(sync)) => terminal::interruptible(sync::run(sync)).await,
+        Some(Subcommand::Logs { output }) => terminal::interruptible(log::gather(&output)).await.map(|()| 0),
+        Some(Subcommand::Logout { profile }) => {
+            login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
+        }
+        Some(Subcommand::Attach(cli::Attach { simulator: Some(address), profile, .. })) => {
+            simulator::join(address, profile).await
+        }
+        Some(Subcommand::Attach(attach)) if attach.profile.is_some() => return remote::attach(attach).await,
+        Some(Subcommand::Dap) => anyhow::bail!("only an editor starts `dbg dap`"),
+        #[cfg(target_os = "linux")]
+        Some(Subcommand::Attach(attach)) => return here::attach(attach),
+        #[cfg(target_os = "linux")]
+        Some(Subcommand::EuDebug { order }) => here::eu_debug(&order).await,
+        #[cfg(target_os = "linux")]
+        Some(Subcommand::Demo) => demo::run().await,
+        #[cfg(target_os = "linux")]
+        None => return here::launch(launch).await,
+        #[cfg(not(target_os = "linux"))]
+        _ => anyhow::bail!("programs can be debugged only on Linux; reach one with `dbg listen`"),
+    };
+    status.map(Outcome::Status)
 }
 
 /// One thread serves every part: they wait on others, and must leave the cores to the job.
 fn block_on<T>(task: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(task);
+    let local = tokio::task::LocalSet::new();
+    let result = local.block_on(&runtime, task);
+    runtime.block_on(async { drop(local) });
     runtime.shutdown_background();
     result
 }

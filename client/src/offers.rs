@@ -8,16 +8,16 @@ use dbg_protocol::session::{FromSession, ToSession};
 use futures_util::{SinkExt, StreamExt};
 
 use crate::cli::{self, Listen};
-use crate::console::{self, Place};
+use crate::connection::{Connection, Outcome, Place};
 use crate::form::{self, field, optional};
 use crate::launch::dialogue;
 use crate::profile::{Profile, Profiles};
 use crate::remote::{self, Session};
 use crate::sources::Sources;
-use crate::terminal::{self, note};
+use crate::terminal::{self, Kind, Proxy, note};
 use crate::{log, login, sync};
 
-pub async fn listen(listen: Listen) -> Result<i32> {
+pub async fn listen(listen: Listen) -> Result<Outcome> {
     let (name, profile) = (listen.profile.clone(), Profiles::load()?.get(&listen.profile)?);
     let (session, offer, choices) = terminal::interruptible(find_session(&listen, &profile)).await?;
     log::begin_run(Some((&name, &offer.id)));
@@ -27,15 +27,8 @@ pub async fn listen(listen: Listen) -> Result<i32> {
     }
     let (sources, acceptance) =
         (Sources::new(profile.checkouts(&listen.sources))?, remote::acceptance(&profile, choices));
-    console::run(
-        session,
-        acceptance,
-        Place::Remote { name, profile: profile.into(), lasting: true },
-        listen.script,
-        sources,
-        Vec::new(),
-    )
-    .await
+    let place = Place::Remote { name, profile: profile.into(), lasting: true };
+    Ok(Connection { link: session, acceptance, place, sources, script: listen.script }.into())
 }
 
 /// Also returns the options that the user has chosen for it.
@@ -68,6 +61,7 @@ async fn find_session(listen: &Listen, profile: &Profile) -> Result<(Session, Of
             session.next().await;
             note("Declined.");
         }
+        anyhow::ensure!(listen.job.is_none(), "the job was declined");
     }
 }
 
@@ -98,14 +92,23 @@ async fn decide(session: &mut Session, offer: &mut Offer, options: &mut Options,
         return terminal::confirm(&format!("{}. Connect?", describe(offer)), true).await;
     }
     loop {
-        note(&details(offer, options));
-        match terminal::input(&format!("{}. Connect? [Y/n/edit]", describe(offer))).await?.to_lowercase().as_str() {
+        match ask(offer, options).await?.as_str() {
             "" | "y" | "yes" => return Ok(true),
             "n" | "no" => return Ok(false),
             "e" | "edit" => edit(session, offer, options).await?,
             _ => note("Answer yes, no or edit."),
         }
     }
+}
+
+async fn ask(offer: &Offer, options: &Options) -> Result<String> {
+    let Some(proxy) = Proxy::get() else {
+        note(&details(offer, options));
+        return Ok(terminal::input(&format!("{}. Connect? [Y/n/edit]", describe(offer))).await?.to_lowercase());
+    };
+    let (details, buttons) =
+        (details(offer, options).replace("   ", "\n"), ["Run", "Change…", "Decline"].map(String::from));
+    Ok(["yes", "edit", "no"][proxy.choose(Kind::Buttons, &describe(offer), &details, buttons.into()).await?].into())
 }
 
 fn details(offer: &Offer, options: &Options) -> String {
@@ -158,7 +161,7 @@ async fn revise(
     Ok(())
 }
 
-fn describe(offer: &Offer) -> String {
+pub fn describe(offer: &Offer) -> String {
     let verb = match (offer.started, offer.attended) {
         (false, _) => "offers",
         (true, false) => "is debugging",

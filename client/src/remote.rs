@@ -8,7 +8,7 @@ use dbg_protocol::session::{Acceptance, FromSession, ToSession};
 use futures_util::SinkExt;
 
 use crate::cli::{self, SourceArgs};
-use crate::console::{self, Place};
+use crate::connection::{Connection, Outcome, Place};
 use crate::profile::{Profile, Profiles};
 use crate::sources::Sources;
 use crate::terminal::{self, note};
@@ -17,7 +17,7 @@ use crate::{log, login};
 pub type Relay = Link<FromRelay, ToRelay>;
 pub type Session = Link<FromSession, ToSession>;
 
-pub async fn attach(attach: cli::Attach) -> Result<i32> {
+pub async fn attach(attach: cli::Attach) -> Result<Outcome> {
     let (name, id) = (attach.profile.clone().unwrap_or_default(), new_id());
     let profile = Profiles::load()?.get(&name)?;
     let sources = Sources::new(profile.checkouts(&SourceArgs { source: attach.source.clone(), ..Default::default() }))?;
@@ -26,15 +26,8 @@ pub async fn attach(attach: cli::Attach) -> Result<i32> {
     let session =
         terminal::interruptible(async { join(login::open(&name, &profile, |_| {}).await?, request).await }).await?;
     let acceptance = acceptance(&profile, attach.options.into());
-    console::run(
-        session,
-        acceptance,
-        Place::Remote { name, profile: profile.into(), lasting: false },
-        attach.script,
-        sources,
-        Vec::new(),
-    )
-    .await
+    let place = Place::Remote { name, profile: profile.into(), lasting: false };
+    Ok(Connection { link: session, acceptance, place, sources, script: attach.script }.into())
 }
 
 /// For a session that this desktop starts.
@@ -91,7 +84,7 @@ pub async fn join<In, Out>(mut relay: Relay, request: ToRelay) -> Result<Link<In
     Ok(frame::relink(relay))
 }
 
-async fn hear(relay: &mut Relay) -> Result<FromRelay> {
+pub async fn hear(relay: &mut Relay) -> Result<FromRelay> {
     loop {
         match frame::receive(relay).await.ok().context("the login to the cluster was closed")? {
             FromRelay::Notice(notice) => note(&notice),

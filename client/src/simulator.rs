@@ -32,6 +32,34 @@ impl FromStr for Address {
     }
 }
 
+impl Address {
+    /// Through the login node of a profile, if one is named.
+    pub async fn dial(self, profile: Option<&str>) -> Result<std::net::TcpStream> {
+        let stream = match profile {
+            None => TcpStream::connect((self.host.as_str(), self.port)).await?,
+            Some(name) => {
+                let (cluster, port) =
+                    ((name.to_owned(), Profiles::load()?.get(name)?), Port::open(PORT..=u16::MAX).await?);
+                login::open(name, &cluster.1, |_| {}).await?;
+                let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port.number)).await?;
+                tokio::task::spawn_local(async move { self.serve(port, Some(cluster)).await });
+                stream
+            }
+        };
+        let stream = stream.into_std()?;
+        Ok(stream.set_nonblocking(false).map(|()| stream)?)
+    }
+
+    async fn serve(&self, port: Port, cluster: Option<(String, Profile)>) -> Result<()> {
+        let carry = async |editor| {
+            if let Err(error) = connect(editor, self, cluster.as_ref()).await {
+                note(&format!("No simulator answers at {}:{}: {error:#}", self.host, self.port));
+            }
+        };
+        port.serve(&carry, |text| note(&text)).await
+    }
+}
+
 pub struct Port {
     listener: TcpListener,
     pub number: u16,
@@ -104,12 +132,7 @@ pub async fn join(address: Address, profile: Option<String>) -> Result<i32> {
         // On this machine, the simulator's own port must stay its own.
         let port = Port::open((PORT..=u16::MAX).filter(|&port| cluster.is_some() || port != address.port)).await?;
         println!("{}:{} is at {}. Ctrl-C ends this.", address.host, address.port, port.directions());
-        let carry = async |editor| {
-            if let Err(error) = connect(editor, &address, cluster.as_ref()).await {
-                note(&format!("No simulator answers at {}:{}: {error:#}", address.host, address.port));
-            }
-        };
-        port.serve(&carry, |text| note(&text)).await
+        address.serve(port, cluster).await
     };
     tokio::select! {
         result = serve => result.map(|()| 0),

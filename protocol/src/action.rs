@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ranks::ThreadSet;
+use crate::variable::{Inspection, may_act};
 
 pub type BreakpointId = u32;
 
@@ -114,6 +115,45 @@ pub enum Query {
     SelectFrame(FrameChoice),
     /// The source line that a location stands for.
     Resolve(Location),
+    Inspect(Inspection),
+    /// Where each of the innermost `depth` frames is.
+    Addresses {
+        depth: u32,
+    },
+    /// Asks elsewhere than in the selected frame, which stays selected.
+    At(Scene, Box<Query>),
+}
+
+/// A frame that means the same on ranks whose library calls differ in depth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Scene {
+    /// By default, the selected one.
+    pub thread: Option<u32>,
+    /// Counted from the thread's home frame, towards its callers.
+    pub frame: i32,
+}
+
+impl Query {
+    pub fn at(self, scene: Scene) -> Self {
+        Self::At(scene, self.into())
+    }
+
+    /// Without its scene.
+    pub fn bare(&self) -> &Self {
+        if let Self::At(_, query) = self { query.bare() } else { self }
+    }
+
+    /// Whether it might change a value in the program.
+    pub fn may_act(&self) -> bool {
+        match self.bare() {
+            Self::Evaluate { expression, .. }
+            | Self::Memory { address: expression, .. }
+            | Self::Inspect(Inspection::Expression(expression)) => may_act(expression),
+            Self::Format { arguments, .. } => arguments.iter().any(|argument| may_act(argument)),
+            Self::Inspect(Inspection::Assign { .. }) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +169,8 @@ pub enum FrameChoice {
     Level(u32),
     /// Positive numbers lead to callers.
     Relative(i32),
+    /// As in a `Scene`.
+    FromHome(i32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,7 +187,7 @@ pub struct Breakpoint {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trigger {
     Code(Location),
-    /// Prints as `printf` does, and goes on. `format` is the text between the quotes.
+    /// Prints as `printf` does, and goes on. `format` is the text between the quotes; `%V` in it takes any value.
     Log {
         location: Location,
         format: String,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::BreakpointId;
 use crate::ranks::ThreadSet;
 use crate::state::{Frame, Place};
+use crate::variable::Variable;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Answer {
@@ -39,6 +40,12 @@ pub enum Answer {
     },
     Bindings(Vec<Binding>),
     Table(Table),
+    /// `more` if further parts follow these.
+    Tree {
+        variables: Vec<Variable>,
+        more: bool,
+    },
+    Addresses(Vec<u64>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,6 +63,8 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     /// Whether there are more callers than were asked for.
     pub truncated: bool,
+    /// The level of the frame that a stop is reported in: the user's, below any library calls.
+    pub home: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -58,6 +58,11 @@ impl<T: Ord> Groups<T> {
         ranks
     }
 
+    /// Those of `ranks` that do not have this value.
+    pub fn ranks_without(&self, value: &T, ranks: &RankSet) -> RankSet {
+        self.0.get(value).map_or(ranks.clone(), |members| ranks - members)
+    }
+
     /// The groups, in the order of their lowest ranks.
     pub fn iter(&self) -> impl Iterator<Item = (&RankSet, &T)> {
         let mut groups: Vec<_> = self.0.iter().map(|(value, ranks)| (ranks, value)).collect();

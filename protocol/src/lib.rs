@@ -12,15 +12,17 @@ pub mod launch;
 pub mod log;
 pub mod mux;
 pub mod packed;
+pub mod queue;
 pub mod ranks;
 pub mod relay;
 pub mod session;
 pub mod source;
 pub mod state;
 pub mod tunnel;
+pub mod variable;
 
 pub use groups::Groups;
 pub use ranks::{Rank, RankSet};
 
 /// Parts work together only if this is equal. Raise it with every change to a message.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;

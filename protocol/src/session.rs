@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, Setting};
 use crate::answer::Answer;
 use crate::job::{Need, Options, Provisions};
+use crate::packed::Packed;
 use crate::state::{SourceCopy, State};
 use crate::tunnel::Parcel;
 use crate::{Groups, Rank, RankSet};
@@ -29,6 +30,8 @@ pub enum ToSession {
     Cancel(RequestId),
     /// Output up to this number has been shown, so more may be sent.
     Seen(u64),
+    /// From now on, each report also answers these.
+    Foresee(Vec<Query>),
     Provide(Provisions),
     Tunnel(Parcel),
 }
@@ -135,7 +138,7 @@ pub enum Reply {
 }
 
 /// All that a front end shows at a stop, so that a step costs one round trip.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub states: Groups<State>,
     /// Why some ranks did not move, where others did.
@@ -145,9 +148,13 @@ pub struct Report {
     pub faults: RankSet,
     /// The launcher's status, once the whole job has ended.
     pub status: Option<i32>,
+    /// The answers of the ranks that have stopped to what the client foresees. Those of ranks differ in few words.
+    pub foreseen: Option<Packed<Foreseen>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+pub type Foreseen = Vec<(Query, Groups<Answer>)>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WatchValues {
     pub id: WatchId,
     pub expression: String,
@@ -173,4 +180,16 @@ pub enum Origin {
     Stderr(Rank),
     LogPoint(Rank),
     Launcher,
+}
+
+impl Origin {
+    /// The rank, and the stream's name.
+    pub fn parts(self) -> (Option<Rank>, &'static str) {
+        match self {
+            Self::Stdout(rank) => (Some(rank), "stdout"),
+            Self::Stderr(rank) => (Some(rank), "stderr"),
+            Self::LogPoint(rank) => (Some(rank), "log"),
+            Self::Launcher => (None, "launcher"),
+        }
+    }
 }

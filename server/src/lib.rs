@@ -14,7 +14,7 @@ pub mod relay;
 pub mod session;
 pub mod submit;
 mod sys;
-mod ticket;
+pub mod ticket;
 pub mod wrapper;
 
 /// The first argument by which one part starts another from the same executable.

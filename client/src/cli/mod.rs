@@ -58,6 +58,8 @@ pub enum Subcommand {
         #[arg(value_parser = ["on", "off", "status"])]
         order: String,
     },
+    /// Serve an editor, by the Debug Adapter Protocol on standard input and output
+    Dap,
     /// Take a first tour, on this machine
     Demo,
 }
@@ -65,7 +67,7 @@ pub enum Subcommand {
 #[derive(Args)]
 pub struct Launch {
     /// Offer the job to your desktop
-    #[arg(long, conflicts_with_all = ["ex", "batch", "json", "settle", "stdin"])]
+    #[arg(long, conflicts_with_all = ["ex", "batch", "json", "settle", "stdin", "web"])]
     pub connect: bool,
     /// Which word of COMMAND to debug, or which program a script runs
     #[arg(long, value_name = "PATH")]
@@ -181,6 +183,9 @@ pub enum ProfileCommand {
     /// Change the given settings or, with none, open the file in your editor
     Edit {
         name: Option<String>,
+        /// Remove a setting, such as `port` or `threads`; repeatable
+        #[arg(long, value_name = "KEY")]
+        unset: Vec<String>,
         #[command(flatten)]
         settings: ProfileArgs,
     },
@@ -228,6 +233,9 @@ pub struct Script {
     /// How long to wait for further ranks once one has stopped [default: 2 at a terminal, else 30]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub settle: Option<Duration>,
+    /// Also open a page with a live picture of the job
+    #[arg(long, help_heading = "Options")]
+    pub web: bool,
 }
 
 impl Cli {

@@ -18,9 +18,9 @@ pub enum Typed {
     End,
 }
 
-pub struct Reader {
-    requests: std::sync::mpsc::Sender<(String, String)>,
-    lines: UnboundedReceiver<Typed>,
+pub enum Reader {
+    Input { requests: std::sync::mpsc::Sender<(String, String)>, lines: UnboundedReceiver<Typed> },
+    Pane(UnboundedReceiver<String>),
 }
 
 /// What the editor's thread shares with the console.
@@ -46,15 +46,21 @@ impl Reader {
                 let _ = typed.send(editor.as_mut().map_or_else(read_plain, |editor| edit(editor, prompt, initial)));
             }
         });
-        Self { requests, lines }
+        Self::Input { requests, lines }
     }
 
     pub fn request(&self, prompt: String, initial: String) {
-        let _ = self.requests.send((prompt, initial));
+        if let Self::Input { requests, .. } = self {
+            let _ = requests.send((prompt, initial));
+        }
     }
 
     pub async fn next(&mut self) -> Typed {
-        self.lines.recv().await.unwrap_or(Typed::End)
+        match self {
+            Self::Input { lines, .. } => lines.recv().await,
+            Self::Pane(lines) => lines.recv().await.map(Typed::Line),
+        }
+        .unwrap_or(Typed::End)
     }
 }
 
@@ -103,6 +109,10 @@ impl Typing {
 
     pub fn learn(&self, words: impl IntoIterator<Item = String>) {
         self.lock().words.extend(words);
+    }
+
+    pub fn set_prompt(&self, prompt: String) {
+        self.lock().prompt.iter_mut().for_each(|shown| shown.clone_from(&prompt));
     }
 
     /// `text` with what it takes to print it above a line that is being typed.

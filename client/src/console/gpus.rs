@@ -80,15 +80,14 @@ impl Console {
         }
     }
 
-    pub async fn on_port(&mut self, news: FromPort) -> Result<()> {
+    pub fn on_port(&mut self, news: FromPort) {
         match news {
-            FromPort::Parcel(parcel) => self.send(ToSession::Tunnel(parcel)).await?,
+            FromPort::Parcel(parcel) => self.hub.send(ToSession::Tunnel(parcel)),
             FromPort::Notice(text) => self.screen.notice(text),
         }
-        Ok(())
     }
 
-    pub async fn provide(&mut self, need: Need) -> Result<()> {
+    pub async fn provide(&mut self, need: Need) {
         let in_words = |error| format!("{error:#}");
         let mut given = Provisions::default();
         self.screen.started();
@@ -103,7 +102,7 @@ impl Console {
                 given.debugger_host = Some(host.await.map_err(in_words));
             }
         }
-        self.send(ToSession::Provide(given)).await
+        self.hub.send(ToSession::Provide(given));
     }
 }
 

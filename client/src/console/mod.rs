@@ -1,13 +1,12 @@
-//! The console: reads commands from a person or a script, and decides how the session ends.
+//! The console: reads commands from a person, a script or an editor, and decides how the session ends.
 
 mod editor;
 mod gpus;
 mod listing;
 mod orders;
-mod parse;
+pub mod parse;
 mod screen;
-mod show;
-mod table;
+pub mod table;
 mod wire;
 
 use std::collections::VecDeque;
@@ -17,24 +16,18 @@ use std::time::Duration;
 use anyhow::Result;
 use dbg_protocol::RankSet;
 use dbg_protocol::action::Query;
-use dbg_protocol::frame::Link;
 use dbg_protocol::session::{Acceptance, Command, FromSession, ToSession};
 use dbg_protocol::state::SourceLine;
 use editor::{Reader, Typed, Typing};
 use screen::Screen;
+pub use screen::Told;
+use tokio::sync::mpsc::UnboundedReceiver;
 use wire::{Wake, Wire};
 
+use crate::connection::{Connection, Place};
+use crate::hub::{Hub, ToConsole};
 use crate::profile::Profile;
-use crate::sources::Sources;
-use crate::{cli, terminal};
-
-/// Where the session is, which decides what leaving it means.
-pub enum Place {
-    /// It ends with this process.
-    Local,
-    /// On the cluster of this profile. `lasting` if it outlives its client.
-    Remote { name: String, profile: Box<Profile>, lasting: bool },
-}
+use crate::{cli, terminal, web};
 
 /// A step of a tour: what to say, and the command to suggest.
 pub struct Lesson {
@@ -42,17 +35,24 @@ pub struct Lesson {
     pub command: String,
 }
 
+/// The debug console of an editor, in place of the terminal.
+pub struct Pane {
+    pub lines: UnboundedReceiver<String>,
+    pub tell: Box<dyn FnMut(Told)>,
+}
+
 struct Console {
+    hub: Hub,
     wire: Wire,
     screen: Screen,
     typing: Typing,
     /// `None` for a session that ends with its client.
     rejoin: Option<String>,
     cluster: Option<(String, Profile)>,
-    sources: Sources,
+    page: Option<web::Server>,
     interactive: bool,
     settle: Duration,
-    all: RankSet,
+    /// As the user of the console knows it.
     focus: RankSet,
     /// Where `list` and `more` go on.
     listing: Option<SourceLine>,
@@ -65,62 +65,87 @@ struct Console {
 }
 
 /// Returns the status to exit with.
-pub async fn run(
-    link: Link<FromSession, ToSession>,
-    acceptance: Acceptance,
-    place: Place,
-    script: cli::Script,
-    sources: Sources,
-    tour: Vec<Lesson>,
-) -> Result<i32> {
-    let interactive =
-        !script.batch && !script.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    let _modes = interactive.then(terminal::Modes::save);
-    let (rejoin, cluster) = match place {
-        Place::Local => (None, None),
+pub async fn run(connection: Connection, tour: Vec<Lesson>) -> Result<i32> {
+    open(connection, tour, None).1.await
+}
+
+/// The session starts when the future is awaited.
+pub fn open(connection: Connection, tour: Vec<Lesson>, pane: Option<Pane>) -> (Hub, impl Future<Output = Result<i32>>) {
+    let Connection { link, acceptance, place, sources, script } = connection;
+    let (hub, messages) = Hub::new(link, sources);
+    let (rejoin, cluster, host) = match place {
+        Place::Local(host) => (None, None, host),
         Place::Remote { name, profile, lasting } => {
-            (lasting.then(|| format!("dbg listen {name}")), Some((name, *profile)))
+            (lasting.then(|| format!("dbg listen {name}")), Some((name, *profile)), None)
         }
     };
-    let typing = Typing::default();
-    let mut console = Console {
-        wire: Wire::new(link)?,
-        screen: Screen::new(script.json, typing.clone()),
-        typing,
-        rejoin,
-        cluster,
-        sources,
-        interactive,
-        settle: script.settle.unwrap_or(Duration::from_secs(if interactive { 2 } else { 30 })),
-        all: RankSet::default(),
-        focus: RankSet::default(),
-        listing: None,
-        paging: None,
-        at_start: false,
-        failed: false,
-        left: false,
-        interrupted: false,
+    let own = hub.clone();
+    let run = async move {
+        let outcome = Console::run(own.clone(), messages, (rejoin, cluster), acceptance, script, tour, pane).await;
+        own.close().await;
+        futures_util::future::OptionFuture::from(host).await;
+        outcome
     };
-    let outcome = console.converse(acceptance, script, tour.into()).await;
-    if let Err(error) = &outcome {
-        console.screen.failure(format!("{error:#}"));
-    }
-    console.screen.flush();
-    console.wire.close().await;
-    outcome?;
-    Ok(if console.interrupted { 130 } else { i32::from(console.failed && !interactive) })
+    (hub, run)
 }
 
 impl Console {
+    async fn run(
+        hub: Hub,
+        messages: UnboundedReceiver<ToConsole>,
+        (rejoin, cluster): (Option<String>, Option<(String, Profile)>),
+        acceptance: Acceptance,
+        script: cli::Script,
+        tour: Vec<Lesson>,
+        pane: Option<Pane>,
+    ) -> Result<i32> {
+        let interactive =
+            !script.batch && !script.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+        let _modes = interactive.then(terminal::Modes::save);
+        let (typing, (lines, tell)) = (Typing::default(), pane.map(|pane| (pane.lines, pane.tell)).unzip());
+        let mut console = Console {
+            hub,
+            wire: Wire::new(messages)?,
+            screen: Screen::new(script.json, typing.clone(), tell),
+            typing,
+            rejoin,
+            cluster,
+            page: None,
+            interactive,
+            settle: script.settle.unwrap_or(Duration::from_secs(if interactive || lines.is_some() { 2 } else { 30 })),
+            focus: RankSet::default(),
+            listing: None,
+            paging: None,
+            at_start: false,
+            failed: false,
+            left: false,
+            interrupted: false,
+        };
+        let outcome = console.converse(acceptance, script, tour.into(), lines).await;
+        if let Err(error) = &outcome {
+            console.screen.failure(format!("{error:#}"));
+        }
+        console.screen.flush();
+        console.acknowledge();
+        outcome?;
+        Ok(if console.interrupted { 130 } else { i32::from(console.failed && !interactive) })
+    }
+
     async fn converse(
         &mut self,
         acceptance: Acceptance,
         script: cli::Script,
         mut tour: VecDeque<Lesson>,
+        lines: Option<UnboundedReceiver<String>>,
     ) -> Result<()> {
         let Some(owner) = self.join(acceptance).await? else { return Ok(()) };
         let mut given = VecDeque::from(script.ex);
-        let mut reader = (!script.batch).then(|| Reader::start(self.interactive.then(|| self.typing.clone())));
+        if script.web {
+            let shown = self.open_page(true).await;
+            self.screen.event("web", &shown);
+        }
+        let own = || (!script.batch).then(|| Reader::start(self.interactive.then(|| self.typing.clone())));
+        let mut reader = lines.map(Reader::Pane).or_else(own);
         let (mut repeat, mut taught) = (String::new(), false);
         while !self.left && !self.interrupted {
             if let Some(lesson) = tour.front().filter(|_| !std::mem::replace(&mut taught, true)) {
@@ -155,29 +180,27 @@ impl Console {
             }
         }
         if !self.left && owner {
-            self.request(self.all.clone(), Command::Quit).await?;
+            self.request(self.hub.all(), Command::Quit).await?;
         }
         Ok(())
     }
 
     /// Waits until the ranks are ready. Tells whether the job ends with this client's script.
     async fn join(&mut self, acceptance: Acceptance) -> Result<Option<bool>> {
-        self.send(ToSession::Accept(acceptance)).await?;
+        self.hub.send(ToSession::Accept(acceptance));
         loop {
             match self.wake().await? {
                 Wake::Message(FromSession::Ready { attached, rejoined, mut report }) => {
                     tracing::info!("{} are ready", report.states.ranks().named());
-                    (self.all, self.focus) = (report.states.ranks(), report.states.ranks());
+                    self.focus = report.states.ranks();
                     self.screen.started();
-                    self.match_checkouts(&report).await?;
-                    self.review_report(&mut report);
-                    self.tell_of_sources();
+                    self.hub.welcome(&mut report).await?;
                     let shown = self.absorb(&report);
-                    self.screen.event("ready", &shown);
+                    self.screen.ready(&shown, attached || rejoined);
                     return Ok(Some(attached || !rejoined));
                 }
                 Wake::Message(message) => self.on_event(message).await?,
-                Wake::Port(news) => self.on_port(news).await?,
+                Wake::Port(news) => self.on_port(news),
                 Wake::Interrupt => {
                     self.interrupted = true;
                     return self.request(RankSet::default(), Command::Quit).await.map(|_| None);
@@ -201,7 +224,7 @@ impl Console {
             };
             match wake {
                 Wake::Message(message) => self.on_event(message).await?,
-                Wake::Port(news) => self.on_port(news).await?,
+                Wake::Port(news) => self.on_port(news),
                 // At a terminal the editor has the keyboard, and reports Ctrl-C itself.
                 Wake::Interrupt if self.interactive => {}
                 Wake::Interrupt => {

@@ -9,8 +9,8 @@ use dbg_protocol::{Groups, RankSet};
 
 use super::Console;
 use super::parse::{self, Order};
-use super::show::memory::Layout;
-use super::show::{self, Shown};
+use crate::show::memory::Layout;
+use crate::show::{self, Shown};
 
 impl Console {
     /// Returns the line that an empty one then repeats. An error is the session's end, not the command's failure.
@@ -31,16 +31,23 @@ impl Console {
         }
         let shown = outcome?;
         self.failed |= !shown.is_ok();
-        self.tell_of_sources();
         self.screen.result(line, &shown);
+        self.screen.tell_end(self.hub.status().filter(|_| !self.left));
         Ok(repeat.map(String::from))
     }
 
     async fn carry_out(&mut self, order: Order) -> Result<Shown> {
-        let focus = self.focus.clone();
+        let (focus, all) = (self.focus.clone(), self.hub.all());
         Ok(match order {
-            Order::SendTo(ranks, _) | Order::Focus(Some(ranks)) if !(&ranks - &self.all).is_empty() => {
-                Shown::failure(format!("the job has no {}; it has {}", (&ranks - &self.all).named(), self.all.named()))
+            Order::SendTo(ranks, _) | Order::Focus(Some(ranks)) if !(&ranks - &all).is_empty() => {
+                Shown::failure(format!("the job has no {}; it has {}", (&ranks - &all).named(), all.named()))
+            }
+            // An editor's console stays free for `pause`, and its views show the stop.
+            Order::Send(Command::Resume { motion, count: 1, .. }) if self.screen.is_pane() => {
+                let mut command = Command::Resume { motion, count: 1, background: true };
+                self.hub.translate(&mut command).await;
+                let shown = show::reply(&self.request(focus, command).await?, None);
+                if shown.is_ok() { Shown::default() } else { shown }
             }
             Order::Send(command) => return self.exchange(focus, command, None).await,
             Order::SendTo(ranks, command) => return self.exchange(ranks, command, None).await,
@@ -50,7 +57,8 @@ impl Console {
                     .await;
             }
             Order::Focus(ranks) => {
-                (self.focus, self.listing) = (ranks.unwrap_or_else(|| self.all.clone()), None);
+                (self.focus, self.listing) = (ranks.unwrap_or(all), None);
+                self.hub.set_focus(self.focus.clone(), true);
                 // The prompt shows it.
                 Shown { layout: Some(String::new()), ..self.show_focus() }
             }
@@ -76,12 +84,24 @@ impl Console {
                     Shown::failure("only a job started with --connect can be rejoined; use `detach` or `quit`".into())
                 }
             },
+            Order::Web => self.open_page(false).await,
             Order::Say(text) => Shown::note(text),
         })
     }
 
-    pub fn tell_of_sources(&mut self) {
-        std::mem::take(&mut self.sources.notes).into_iter().for_each(|note| self.screen.notice(note));
+    /// Later than at the start, an editor opens the address itself.
+    pub async fn open_page(&mut self, at_start: bool) -> Shown {
+        if self.page.is_none() {
+            match crate::web::Server::start(self.hub.clone()).await {
+                Ok(server) => self.page = Some(server),
+                Err(error) => return Shown::failure(format!("the page cannot be served: {error:#}")),
+            }
+        }
+        let page = self.page.as_ref().expect("it was set above");
+        if self.interactive || at_start && self.screen.is_pane() {
+            page.open_browser();
+        }
+        Shown::note(format!("The page is at {}", page.address))
     }
 
     fn show_focus(&self) -> Shown {
@@ -89,20 +109,11 @@ impl Console {
     }
 
     pub async fn exchange(&mut self, ranks: RankSet, mut command: Command, layout: Option<Layout>) -> Result<Shown> {
-        self.translate(&mut command).await?;
-        let mut reply = self.request(ranks, command.clone()).await?;
-        if command == Command::Restart {
-            self.sources.forget();
-        }
-        self.review_reply(&mut reply);
+        self.hub.translate(&mut command).await;
+        let reply = self.request(ranks, command.clone()).await?;
         self.left |= command == Command::Quit;
         match &reply {
-            Reply::Report(report) => {
-                if command == Command::Restart {
-                    (self.all, self.focus) = (report.states.ranks(), report.states.ranks());
-                }
-                Ok(self.absorb(report))
-            }
+            Reply::Report(report) => Ok(self.absorb(report)),
             Reply::Answers(answers) => {
                 let mut shown = show::answers(answers, layout);
                 if !self.wire.shown_early.is_empty() {
@@ -153,8 +164,7 @@ impl Console {
     /// Takes in a report of stops: after a fault, the focus is the faulting ranks.
     pub fn absorb(&mut self, report: &Report) -> Shown {
         let mut shown = show::report(report);
-        if !report.faults.is_empty() && report.faults != self.focus {
-            self.focus = report.faults.clone();
+        if std::mem::replace(&mut self.focus, self.hub.focus()) != self.focus && !report.faults.is_empty() {
             shown.add_note(format!("The focus is now {}; `focus all` widens it again.", self.focus.named()));
         }
         self.listing = None;

@@ -8,8 +8,8 @@ use dbg_protocol::action::{
 };
 use dbg_protocol::session::Command;
 
-use super::show::memory::Layout;
 use super::table;
+use crate::show::memory::Layout;
 
 const STACK_DEPTH: u32 = 200;
 const MAX_STACK_DEPTH: u32 = 100_000;
@@ -32,6 +32,7 @@ pub enum Order {
     List(Option<Location>),
     More,
     Disconnect,
+    Web,
     Say(String),
 }
 
@@ -43,6 +44,14 @@ pub fn line(line: &str) -> Result<Order> {
     );
     let (entry, rest) = table::find(line)?;
     (entry.read)(rest).map_err(|error| anyhow!("{error}\nusage: {} {}", entry.name, entry.arguments))
+}
+
+/// An expression from a front end other than the console. It goes to a debugger as part of one command.
+pub fn checked(expression: &str) -> Result<String> {
+    let expression = needed(expression.trim())?.replace(['\r', '\n', '\t'], " ");
+    let is_plain = expression.len() <= MAX_EXPRESSION && !expression.contains(char::is_control);
+    ensure!(is_plain, "an expression can be at most {MAX_EXPRESSION} bytes of plain text");
+    Ok(expression)
 }
 
 pub fn ask(query: Query) -> Order {
@@ -132,7 +141,7 @@ pub fn handle(rest: &str) -> Result<Order> {
     Ok(Order::Send(Command::Set(Setting::Signal(rule))))
 }
 
-fn location(text: &str) -> Result<Location> {
+pub fn location(text: &str) -> Result<Location> {
     let unquoted = |text: &str| text.trim().trim_matches(['"', '\'']).to_owned();
     if let Some(address) = text.strip_prefix('*') {
         return Ok(Location::Address(address.trim().into()));

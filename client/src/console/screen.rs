@@ -1,18 +1,44 @@
-//! Everything that the console prints, as text or as JSON lines.
+//! Everything that the console prints: as text, as JSON lines, or to an editor.
 
 use std::io::{Write, stdout};
 
 use dbg_protocol::Rank;
-use dbg_protocol::session::{Origin, Output};
+use dbg_protocol::session::Output;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::editor::Typing;
-use super::show::{self, Group, Shown};
+use crate::show::{self, Group, Shown};
 use crate::terminal::harmless;
+
+/// What an editor's debug console is given.
+pub enum Told {
+    Output(Output),
+    Note(String),
+    /// Of each line that it has typed.
+    Result {
+        text: String,
+        ok: bool,
+    },
+    Starting {
+        ready: u32,
+        size: Option<u32>,
+    },
+    /// `under_way` if the job was not started for this client.
+    Ready {
+        under_way: bool,
+    },
+    Simulator {
+        rank: Rank,
+        port: u16,
+    },
+    /// After all of the job's output.
+    Ended(i32),
+}
 
 pub struct Screen {
     pub json: bool,
+    pane: Option<Box<dyn FnMut(Told)>>,
     typing: Typing,
     /// What goes above the prompt or the progress bar at the next flush.
     pending: String,
@@ -22,13 +48,46 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(json: bool, typing: Typing) -> Self {
-        Self { json, typing, pending: String::new(), bar: None, broken: false }
+    pub fn new(json: bool, typing: Typing, pane: Option<Box<dyn FnMut(Told)>>) -> Self {
+        Self { json, pane, typing, pending: String::new(), bar: None, broken: false }
+    }
+
+    pub fn is_pane(&self) -> bool {
+        self.pane.is_some()
+    }
+
+    /// Tells whether there is a pane.
+    fn tell(&mut self, told: impl FnOnce() -> Told) -> bool {
+        self.pane.as_mut().map(|pane| pane(told())).is_some()
+    }
+
+    pub fn tell_end(&mut self, status: Option<i32>) {
+        status.map(|status| self.tell(|| Told::Ended(status)));
+    }
+
+    pub fn ready(&mut self, shown: &Shown, under_way: bool) {
+        if !self.tell(|| Told::Ready { under_way }) {
+            self.event("ready", shown);
+        }
+    }
+
+    /// An editor shows the places itself.
+    pub fn stopped(&mut self, mut shown: Shown) {
+        if self.is_pane() {
+            shown.groups.retain(|group| group.failed);
+        }
+        self.event("stopped", &shown);
     }
 
     pub fn result(&mut self, command: &str, shown: &Shown) {
         if self.json {
             return self.object(json!({"command": command, "ok": shown.is_ok()}), shown);
+        }
+        let text = || {
+            [show::whole(shown)].into_iter().chain(shown.error.clone()).collect::<Vec<_>>().join("\n").trim().to_owned()
+        };
+        if self.tell(|| Told::Result { text: text(), ok: shown.is_ok() }) {
+            return;
         }
         self.text(shown);
         if let Some(cause) = &shown.error {
@@ -53,6 +112,7 @@ impl Screen {
         if self.json {
             return self.line(&json!({"event": "simulator", "ranks": rank.to_string(), "port": port, "text": text}));
         }
+        self.tell(|| Told::Simulator { rank, port });
         self.say(&format!("[{rank}] {text}"));
     }
 
@@ -66,19 +126,19 @@ impl Screen {
 
     /// For people only.
     pub fn say(&mut self, text: &str) {
-        if !self.json {
+        if !self.json && !self.tell(|| Told::Note(text.into())) {
             self.pending += &format!("{text}\n");
         }
     }
 
     /// A bar follows the label, so that no output can pass for an answer.
-    pub fn output(&mut self, Output { origin, text }: Output) {
-        let (ranks, stream) = match origin {
-            Origin::Stdout(rank) => (rank.to_string(), "stdout"),
-            Origin::Stderr(rank) => (rank.to_string(), "stderr"),
-            Origin::LogPoint(rank) => (rank.to_string(), "log"),
-            Origin::Launcher => (String::new(), "launcher"),
-        };
+    pub fn output(&mut self, output: Output) {
+        if let Some(pane) = &mut self.pane {
+            return pane(Told::Output(output));
+        }
+        let Output { origin, text } = output;
+        let (rank, stream) = origin.parts();
+        let ranks = rank.map(|rank| rank.to_string()).unwrap_or_default();
         if self.json {
             let lines = if stream == "log" { vec![text.as_str()] } else { text.split_inclusive('\n').collect() };
             let event = if ranks.is_empty() { "launcher" } else { "output" };
@@ -92,7 +152,9 @@ impl Screen {
     }
 
     pub fn starting(&mut self, ready: u32, size: Option<u32>) {
-        if self.json {
+        if self.tell(|| Told::Starting { ready, size }) {
+            return;
+        } else if self.json {
             return self.line(&json!({"event": "starting", "ready": ready, "size": size}));
         }
         let bar = self.bar.get_or_insert_with(|| {
@@ -101,10 +163,7 @@ impl Screen {
             bar.enable_steady_tick(std::time::Duration::from_millis(100));
             bar
         });
-        bar.set_message(format!(
-            "Starting: {ready}{} ranks ready",
-            size.map(|size| format!(" of {size}")).unwrap_or_default()
-        ));
+        bar.set_message(format!("Starting: {}", show::progress(ready, size)));
     }
 
     pub fn started(&mut self) {
@@ -129,10 +188,9 @@ impl Screen {
     }
 
     fn text(&mut self, shown: &Shown) {
-        let body = shown.layout.clone().unwrap_or_else(|| show::labelled(&shown.groups));
-        let watches = shown.watches.iter().map(|(label, groups)| format!("{label}\n{}", show::labelled(groups)));
-        for part in [body].into_iter().chain(watches).chain(shown.note.clone()).filter(|part| !part.is_empty()) {
-            self.say(&harmless(&part));
+        let text = show::whole(shown);
+        if !text.is_empty() {
+            self.say(&harmless(&text));
         }
     }
 

@@ -1,25 +1,23 @@
-//! The console's link to the session, and the signals that can cut a wait short.
-
-use std::time::Duration;
+//! The console's messages from the session, and the signals that can cut a wait short.
 
 use anyhow::{Result, anyhow, bail};
 use dbg_protocol::RankSet;
-use dbg_protocol::frame::Link;
-use dbg_protocol::session::{Command, FromSession, Reply, Request, RequestId, ToSession};
-use futures_util::{FutureExt, SinkExt, StreamExt};
+use dbg_protocol::session::{Command, FromSession, Reply, ToSession};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Console;
 use super::gpus::{FromPort, Ports};
-use super::show::{self, Shown};
+use crate::hub::ToConsole;
+use crate::show::{self, Shown};
+use crate::terminal::Interrupts;
 
 pub struct Wire {
-    link: Link<FromSession, ToSession>,
-    last_request: RequestId,
+    messages: UnboundedReceiver<ToConsole>,
     /// Numbers of output.
     shown: u64,
     acknowledged: u64,
-    interrupt: Signal,
+    interrupts: Interrupts,
     hang_up: Signal,
     terminate: Signal,
     /// The ranks whose part of the last reply was shown ahead of it.
@@ -34,65 +32,53 @@ pub enum Wake {
 }
 
 impl Wire {
-    pub fn new(link: Link<FromSession, ToSession>) -> Result<Self> {
-        let (interrupt, hang_up, terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
+    pub fn new(messages: UnboundedReceiver<ToConsole>) -> Result<Self> {
         Ok(Self {
-            link,
-            last_request: 0,
+            messages,
             shown: 0,
             acknowledged: 0,
-            interrupt,
-            hang_up,
-            terminate,
+            interrupts: Interrupts::new()?,
+            hang_up: signal(SignalKind::hangup())?,
+            terminate: signal(SignalKind::terminate())?,
             shown_early: RankSet::default(),
             ports: Ports::new(),
         })
     }
-
-    /// If the link is lost, the next read says so, after the messages that did arrive.
-    async fn acknowledge(&mut self) {
-        if std::mem::replace(&mut self.acknowledged, self.shown) != self.shown {
-            let _ = self.link.send(ToSession::Seen(self.shown)).await;
-        }
-    }
-
-    pub async fn close(&mut self) {
-        let close = async {
-            self.acknowledge().await;
-            self.link.close().await
-        };
-        let _ = tokio::time::timeout(Duration::from_secs(1), close).await;
-    }
 }
 
 impl Console {
-    pub async fn send(&mut self, message: ToSession) -> Result<()> {
-        self.wire.link.send(message).await.map_err(|_| self.left_behind("the link to the job is lost"))
+    pub fn acknowledge(&mut self) {
+        if std::mem::replace(&mut self.wire.acknowledged, self.wire.shown) != self.wire.shown {
+            self.hub.send(ToSession::Seen(self.wire.shown));
+        }
     }
 
     /// Can be cancelled without loss.
     pub async fn wake(&mut self) -> Result<Wake> {
-        // A burst of output is written in one piece.
-        if let Some(Some(Ok(message))) =
-            (!self.screen.is_full()).then(|| self.wire.link.next().now_or_never()).flatten()
-        {
-            return Ok(Wake::Message(message));
-        }
-        self.screen.flush();
-        self.wire.acknowledge().await;
-        let Wire { link, interrupt, hang_up, terminate, ports, .. } = &mut self.wire;
-        let cause = tokio::select! {
-            biased;
-            () = std::future::ready(()), if self.screen.broken => "standard output was closed",
-            _ = interrupt.recv() => return Ok(Wake::Interrupt),
-            _ = hang_up.recv() => "the terminal has hung up",
-            _ = terminate.recv() => "terminated",
-            Some(news) = ports.news.recv() => return Ok(Wake::Port(news)),
-            message = link.next() => match message {
-                Some(Ok(message)) => return Ok(Wake::Message(message)),
-                _ => "the link to the job is lost",
-            },
+        let cause = loop {
+            // A burst of output is written in one piece.
+            if self.screen.is_full() || self.wire.messages.is_empty() {
+                self.screen.flush();
+                self.acknowledge();
+            }
+            let Wire { messages, interrupts, hang_up, terminate, ports, .. } = &mut self.wire;
+            tokio::select! {
+                biased;
+                () = std::future::ready(()), if self.screen.broken => break "standard output was closed",
+                () = interrupts.next() => return Ok(Wake::Interrupt),
+                _ = hang_up.recv() => break "the terminal has hung up",
+                _ = terminate.recv() => break "terminated",
+                Some(news) = ports.news.recv() => return Ok(Wake::Port(news)),
+                message = messages.recv() => match message {
+                    Some(ToConsole::Session(message)) => return Ok(Wake::Message(message)),
+                    Some(ToConsole::Focus(ranks)) => {
+                        self.screen.notice(format!("The focus is now {}.", ranks.named()));
+                        (self.focus, self.listing) = (ranks, None);
+                        self.typing.set_prompt(self.prompt());
+                    }
+                    None => break "the link to the job is lost",
+                },
+            }
         };
         Err(self.left_behind(cause))
     }
@@ -106,10 +92,8 @@ impl Console {
 
     /// Shows events until the reply is there. Ctrl-C makes the session answer early.
     pub async fn request(&mut self, ranks: RankSet, command: Command) -> Result<Reply> {
-        self.wire.last_request += 1;
         self.wire.shown_early = RankSet::default();
-        let id = self.wire.last_request;
-        self.send(ToSession::Request(Request { id, ranks, command, settle: self.settle })).await?;
+        let id = self.hub.start_for_console(ranks, command, self.settle);
         loop {
             match self.wake().await? {
                 Wake::Message(FromSession::Reply(answered, reply)) if answered == id => {
@@ -117,11 +101,11 @@ impl Console {
                     return Ok(reply);
                 }
                 Wake::Message(message) => self.on_event(message).await?,
-                Wake::Port(news) => self.on_port(news).await?,
+                Wake::Port(news) => self.on_port(news),
                 Wake::Interrupt => {
                     self.interrupted = !self.interactive;
                     self.screen.say("");
-                    self.send(ToSession::Cancel(id)).await?;
+                    self.hub.send(ToSession::Cancel(id));
                 }
             }
         }
@@ -133,11 +117,11 @@ impl Console {
                 self.screen.output(output);
                 self.wire.shown = number;
             }
-            FromSession::Changed(mut report) => {
-                self.review_report(&mut report);
-                self.tell_of_sources();
+            FromSession::Changed(report) => {
                 let shown = self.absorb(&report);
-                self.screen.event("stopped", &shown);
+                self.typing.set_prompt(self.prompt());
+                self.screen.stopped(shown);
+                self.screen.tell_end(report.status);
             }
             FromSession::Partial(_, answers) => {
                 self.wire.shown_early |= &answers.ranks();
@@ -149,7 +133,7 @@ impl Console {
                 self.screen.notice(format!("{bytes} bytes of output are left out here. The job's own output has them."))
             }
             FromSession::Notice(text) => self.screen.notice(text),
-            FromSession::Needs(need) => self.provide(need).await?,
+            FromSession::Needs(need) => self.provide(need).await,
             FromSession::Simulator { rank, index } => self.on_simulator(rank, index).await,
             FromSession::Tunnel(parcel) => self.wire.ports.deliver(parcel),
             FromSession::Failed(cause) => bail!("{cause}"),

@@ -10,14 +10,14 @@ use dbg_protocol::relay::ToRelay;
 use futures_util::SinkExt;
 
 use crate::cli::{Run, Start};
-use crate::console::{self, Place};
+use crate::connection::{Connection, Outcome, Place};
 use crate::profile::{Profile, Profiles};
 use crate::terminal::{self, note};
 use crate::{form, log, login, remote, sync};
 
 type Submitter = Link<FromSubmitter, ToSubmitter>;
 
-pub async fn run(Start { profile: name, saved, mut save, print, mut run, script }: Start) -> Result<i32> {
+pub async fn run(Start { profile: name, saved, mut save, print, mut run, script }: Start) -> Result<Outcome> {
     let profile = Profiles::load()?.get(&name)?;
     if let Some(saved) = &saved {
         let known = || profile.runs.keys().cloned().collect::<Vec<_>>().join(", ");
@@ -55,7 +55,7 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
     let line = format!("dbg launch {name} {}", run.words());
     if print {
         println!("{}", terminal::harmless(&line));
-        return Ok(0);
+        return Ok(Outcome::Status(0));
     } else if asks {
         note(&format!("The equal command: {line}"));
     }
@@ -64,17 +64,10 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
     let checkouts = profile.checkouts(&run.sources);
     terminal::interruptible(sync::before_job(&name, &profile, &run.sources, &submission.folder)).await?;
     let sources = crate::sources::Sources::new(checkouts)?;
-    let Some(session) = start(&name, &profile, submission).await? else { return Ok(130) };
+    let Some(session) = start(&name, &profile, submission).await? else { return Ok(Outcome::Status(130)) };
     let acceptance = remote::acceptance(&profile, Options::default());
-    console::run(
-        session,
-        acceptance,
-        Place::Remote { name, profile: profile.into(), lasting: true },
-        script,
-        sources,
-        Vec::new(),
-    )
-    .await
+    let place = Place::Remote { name, profile: profile.into(), lasting: true };
+    Ok(Connection { link: session, acceptance, place, sources, script }.into())
 }
 
 /// Whether the command line says how the ranks are started.
@@ -110,7 +103,7 @@ async fn start(name: &str, profile: &Profile, submission: Submission) -> Result<
     let mut relay = open().await?;
     let mut submitter: Submitter = remote::join(open().await?, ToRelay::Launch(profile.site())).await?;
     submitter.send(ToSubmitter::Submit(submission.into())).await?;
-    let mut interrupt = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    let mut interrupts = terminal::Interrupts::new()?;
     let (mut job, mut interrupted) = (None::<String>, false);
     {
         let mut offered =
@@ -126,7 +119,7 @@ async fn start(name: &str, profile: &Profile, submission: Submission) -> Result<
             }
             tokio::select! {
                 biased;
-                _ = interrupt.recv() => ensure!(!std::mem::replace(&mut interrupted, true), "interrupted; `dbg listen {name}` finds the job if it was submitted"),
+                () = interrupts.next() => ensure!(!std::mem::replace(&mut interrupted, true), "interrupted; `dbg listen {name}` finds the job if it was submitted"),
                 message = frame::receive(&mut submitter) => match message.ok().with_context(|| lost(&job))? {
                     FromSubmitter::Warning(text) => note(&format!("Warning: {text}.")),
                     FromSubmitter::Started { job: started, output } => {

@@ -26,10 +26,16 @@ pub async fn run(command: ProfileCommand) -> Result<i32> {
             }
             println!("{}", document.to_string().trim());
         }
-        ProfileCommand::Edit { settings, .. } if settings == ProfileArgs::default() => edit_by_hand().await?,
-        ProfileCommand::Edit { name, settings } => {
+        ProfileCommand::Edit { settings, unset, .. } if settings == ProfileArgs::default() && unset.is_empty() => {
+            edit_by_hand().await?
+        }
+        ProfileCommand::Edit { name, settings, unset } => {
             let name = name.context("name the profile to change")?;
-            Profiles::rewrite(|old, profiles| old.stored(&name).and_then(|_| apply(settings, &mut profiles[&name])))?;
+            Profiles::rewrite(|old, profiles| {
+                old.stored(&name)?;
+                unset.iter().try_for_each(|key| remove_key(&mut profiles[&name], key))?;
+                apply(settings, &mut profiles[&name])
+            })?;
         }
         ProfileCommand::Remove { name } => remove(&name).await?,
         ProfileCommand::Test { name } => test(&name).await?,
@@ -157,6 +163,12 @@ fn apply(settings: ProfileArgs, profile: &mut Item) -> Result<()> {
         set(table, "gdbserver-sha256", options.gdbserver_sha256.map(|digest| digest.0.into()));
     }
     Ok(())
+}
+
+fn remove_key(profile: &mut Item, key: &str) -> Result<()> {
+    let table = profile.as_table_like_mut().context("the profile is no table")?;
+    let removed = table.remove(key).or_else(|| table.get_mut("options")?.as_table_like_mut()?.remove(key));
+    removed.map(drop).with_context(|| format!("the profile has no `{key}`; `dbg profile show` prints it"))
 }
 
 /// Keeps a comment that follows the old value.

@@ -6,7 +6,7 @@ mod checkout;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use checkout::Checkout;
@@ -22,7 +22,7 @@ pub struct Sources {
     paths: HashMap<String, BTreeSet<String>>,
     /// What is known of each file where the job runs; `None` if it is not there.
     pub copies: HashMap<String, Option<SourceCopy>>,
-    local: HashMap<PathBuf, Option<Rc<Text>>>,
+    local: HashMap<PathBuf, Option<Arc<Text>>>,
     told: HashSet<String>,
     /// For the user, each once a run.
     pub notes: Vec<String>,
@@ -46,6 +46,13 @@ fn file_name(path: &str) -> &str {
 impl Sources {
     pub fn new(named: Vec<Named>) -> Result<Self> {
         Ok(Self { checkouts: named.iter().map(Checkout::open).collect::<Result<_>>()?, ..Self::default() })
+    }
+
+    /// For a session that was given none.
+    pub fn suggest(&mut self, folder: PathBuf) {
+        if self.checkouts.is_empty() {
+            self.checkouts.extend(Checkout::open(&Named { local: folder, remote: None }));
+        }
     }
 
     pub fn has_checkouts(&self) -> bool {
@@ -92,13 +99,23 @@ impl Sources {
         Some(spelled.map_or(path.to_string(), String::clone))
     }
 
-    pub fn local(&mut self, remote: &str) -> Option<(PathBuf, Rc<Text>)> {
+    pub fn local(&mut self, remote: &str) -> Option<(PathBuf, Arc<Text>)> {
         for checkout in self.checkouts.iter_mut().filter(|checkout| !checkout.is_matched()) {
             checkout.learn([PathBuf::from(remote)].into_iter());
         }
         let path = self.checkouts.iter().find_map(|checkout| checkout.to_local(remote))?;
-        let text = self.local.entry(path.clone()).or_insert_with(|| Some(Text::new(std::fs::read(&path).ok()?).into()));
-        Some((path, text.clone()?))
+        Some((path.clone(), self.read(path)?))
+    }
+
+    fn read(&mut self, path: PathBuf) -> Option<Arc<Text>> {
+        self.local.entry(path).or_insert_with_key(|path| Some(Text::new(std::fs::read(path).ok()?).into())).clone()
+    }
+
+    /// The job's own path, if this machine has the same text there.
+    pub fn in_place(&mut self, remote: &str) -> Option<PathBuf> {
+        let sha256 = self.copies.get(remote)?.as_ref()?.sha256;
+        let path = Some(PathBuf::from(remote)).filter(|path| path.is_absolute() && path.is_file())?;
+        (self.read(path.clone())?.sha256() == sha256).then_some(path)
     }
 
     /// Fills in the line if only this machine has the file, and notes what differs.
@@ -125,7 +142,7 @@ impl Sources {
     }
 
     /// The local file, unless the job's side has another text.
-    pub fn compare(&mut self, remote: &str) -> Option<(PathBuf, Rc<Text>)> {
+    pub fn compare(&mut self, remote: &str) -> Option<(PathBuf, Arc<Text>)> {
         let (path, text) = self.local(remote)?;
         if self.copies.get(remote).and_then(Option::as_ref).is_some_and(|copy| copy.sha256 != text.sha256()) {
             self.note(format!(

@@ -15,6 +15,7 @@ use batch::Batch;
 use dbg_protocol::agent::{Caller, FromAgent, NodeSetup, ToAgent};
 use dbg_protocol::frame::{self, Link};
 use dbg_protocol::job::Attach;
+use dbg_protocol::queue::{Queued, queued};
 use dbg_protocol::session::{Origin, Output};
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Rank, RankSet};
@@ -31,7 +32,7 @@ use crate::engine::{Engine, Event, Origin as Start};
 use crate::environment::host_name;
 use crate::gpu::choice::Chooser;
 use crate::gpu::tpc;
-use crate::net::{self, card};
+use crate::net::card;
 use crate::sys;
 use crate::ticket::Ticket;
 
@@ -54,14 +55,14 @@ pub fn stand_alone() -> Result<()> {
 
 pub async fn run(ticket: &OsStr) -> Result<()> {
     let ticket = Ticket::decode(ticket)?;
-    let (link, setup) = match connect(&ticket).await {
+    let (link, setup) = match connect(&ticket, host_name()).await {
         Ok(connected) => connected,
         Err(error) => {
             intake::refuse_all(format!("{error:#}")).await;
             return Err(error);
         }
     };
-    let net::Queued { mut incoming, outgoing, flushed } = net::queued(link);
+    let Queued { mut incoming, outgoing, flushed } = queued(link);
     let (engine_events, mut events) = unbounded_channel();
     let (intake_events, mut arrivals) = unbounded_channel();
     // The node is restored after the session has gone, so what is told of that has a queue of its own.
@@ -129,18 +130,19 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
 /// The link to a session that was killed only falls silent. On its own node, that can be seen sooner.
 async fn end_of_neighbour(card: &std::path::Path) {
     let Some(session) = card::owner(card).and_then(|owner| owner.nearby()) else { return std::future::pending().await };
-    while session.stat().is_some_and(|stat| stat.state != 'Z') {
+    while !session.has_ended() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
-async fn connect(ticket: &Ticket) -> Result<(Link<ToAgent, FromAgent>, NodeSetup)> {
+/// Joins the session as the agent of this host.
+pub async fn connect(ticket: &Ticket, host: String) -> Result<(Link<ToAgent, FromAgent>, NodeSetup)> {
     let invitation = card::read_fresh(ticket.card.as_ref()).await?;
     if invitation.fingerprint != ticket.fingerprint {
         bail!("{} is not this job's card", ticket.card);
     }
     let mut link = frame::link::<(), _>(invitation.dial().await?);
-    link.send(Caller::Agent { run: ticket.run, host: host_name() }).await?;
+    link.send(Caller::Agent { run: ticket.run, host }).await?;
     let mut link = frame::relink(link);
     match frame::receive(&mut link).await? {
         ToAgent::Setup(setup) => Ok((link, setup)),

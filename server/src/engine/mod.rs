@@ -3,6 +3,8 @@
 
 mod code;
 pub mod gdb;
+mod outline;
+mod shape;
 
 use std::path::PathBuf;
 use std::sync::Arc;

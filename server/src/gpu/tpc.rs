@@ -57,6 +57,11 @@ pub fn exposure(host: &str, port: u16) -> String {
     )
 }
 
+pub fn is_linked_by(program: &std::path::Path) -> bool {
+    crate::program::device::DeviceCode::read(program)
+        .is_ok_and(|code| code.engine == Some(dbg_protocol::job::Engine::Tpc))
+}
+
 impl Simulators {
     pub fn new(session: UnboundedSender<FromAgent>) -> Self {
         Self { session, all: HashMap::new() }

@@ -102,9 +102,8 @@ impl Folder {
 
     /// The card goes away with the returned path.
     pub fn post(&self, kind: Kind, invitation: &Invitation) -> Result<TempPath> {
-        let is_stale = |card: &PathBuf| {
-            owner(card).and_then(|owner| owner.nearby()).is_some_and(|process| process.stat().is_none())
-        };
+        let is_stale =
+            |card: &PathBuf| owner(card).and_then(|owner| owner.nearby()).is_some_and(|process| process.has_ended());
         let all = [Kind::Job, Kind::Local, Kind::Relay].into_iter().flat_map(|kind| self.list(kind));
         all.filter(is_stale).for_each(|card| drop(fs::remove_file(card)));
         let write = || {

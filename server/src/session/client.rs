@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dbg_protocol::Rank;
 use dbg_protocol::agent::OUTPUT_WINDOW;
 use dbg_protocol::frame::{self, Link};
 use dbg_protocol::job::{Need, Offer};
+use dbg_protocol::queue::{Queued, queued};
+use dbg_protocol::ranks::MAX_RANKS;
 use dbg_protocol::session::{Command, FromSession, Reply, Report, Request, RequestId, ToSession};
 use dbg_protocol::tunnel::Piece;
+use dbg_protocol::{Rank, RankSet};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
@@ -18,7 +20,6 @@ use tokio_util::sync::CancellationToken;
 use super::Session;
 use super::commands::Context;
 use super::job::{ClientId, Job, Phase};
-use crate::net;
 
 /// Ranks that stop within this time of each other are announced together.
 const GATHER: Duration = Duration::from_millis(100);
@@ -64,7 +65,7 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
         job.last_client
     });
     tracing::info!("client {id} has joined");
-    let net::Queued { incoming, outgoing, flushed } = net::queued(link);
+    let Queued { incoming, outgoing, flushed } = queued(link);
     let seen = session.output.seen();
     let (requests, simulators) = Default::default();
     Client {
@@ -83,7 +84,7 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
     session.close_tunnels(|_, client| client.same_channel(&outgoing));
     drop(outgoing);
     tracing::info!("client {id} has left");
-    session.change(|job| job.clients.remove(&id));
+    session.change(|job| (job.clients.remove(&id), job.foresight.remove(&id)));
     let _ = tokio::time::timeout(Duration::from_secs(2), flushed).await;
 }
 
@@ -94,8 +95,8 @@ struct Client {
     /// Numbers of output.
     sent: u64,
     seen: u64,
-    /// Those in progress, each with whether its reply will report on the ranks.
-    requests: HashMap<RequestId, (CancellationToken, bool)>,
+    /// Those in progress, each with the ranks that its reply will report on.
+    requests: HashMap<RequestId, (CancellationToken, RankSet)>,
     /// How many of the job's it has been sent.
     notices: usize,
     needs: usize,
@@ -123,6 +124,7 @@ impl Client {
                         self.seen = number;
                         session.output.mark_seen(number);
                     }
+                    Some(Ok(ToSession::Foresee(queries))) => drop(session.change(|job| job.foresight.insert(self.id, queries))),
                     Some(Ok(ToSession::Provide(given))) => drop(tokio::spawn(session.clone().provide(given))),
                     Some(Ok(ToSession::Tunnel(parcel))) => {
                         if parcel.piece == Piece::Open {
@@ -142,8 +144,8 @@ impl Client {
                 () = session.output.grown_past(self.sent), if self.has_room() => self.send_output(false),
                 () = tokio::time::sleep_until(announce_at.unwrap_or_else(Instant::now)), if announce_at.is_some() => {
                     announce_at = None;
-                    if self.has_news() {
-                        let untold = session.job.borrow().untold(self.id, |_| true);
+                    let untold = self.news();
+                    if !untold.is_empty() {
                         let (context, results) = (self.context(0, results.clone()), results.clone());
                         let states = context.take_states(&untold);
                         tokio::spawn(async move { results.send(FromSession::Changed(context.with_watches(states).await)) });
@@ -166,7 +168,9 @@ impl Client {
                     let report = context.with_watches(context.take_states(&all)).await;
                     self.send(FromSession::Ready { attached: !session.plan().is_launch(), rejoined, report });
                 }
-                Phase::Ready if self.has_news() => drop(announce_at.get_or_insert_with(|| Instant::now() + GATHER)),
+                Phase::Ready if !self.news().is_empty() => {
+                    announce_at.get_or_insert_with(|| Instant::now() + GATHER);
+                }
                 Phase::Over if self.requests.is_empty() || failure.is_some() => {
                     self.send_output(true);
                     return self.send(FromSession::Failed(failure.unwrap_or_else(|| "the session has ended".into())));
@@ -198,9 +202,11 @@ impl Client {
         (job.run.states.ranks().len(), job.run.size.or(self.session.plan().count()))
     }
 
-    fn has_news(&self) -> bool {
-        self.requests.values().all(|(_, reports)| !reports)
-            && self.session.job.borrow().clients.get(&self.id).is_some_and(|untold| !untold.is_empty())
+    /// The ranks whose stop or end no reply will tell of. Any report tells of faults, and of the job's end.
+    fn news(&self) -> RankSet {
+        let (job, mut awaited) = (self.session.job.borrow(), RankSet::default());
+        self.requests.values().for_each(|(_, ranks)| awaited |= ranks);
+        &job.untold(self.id, |state| awaited.is_empty() || (state.is_stopped() && !state.is_fault())) - &awaited
     }
 
     fn context(&self, request: RequestId, results: UnboundedSender<FromSession>) -> Context {
@@ -216,16 +222,11 @@ impl Client {
 
     fn start(&mut self, Request { id, ranks, command, settle }: Request, results: UnboundedSender<FromSession>) {
         let context = Context { settle, ..self.context(id, results) };
-        let reports = matches!(
-            command,
-            Command::Resume { .. }
-                | Command::Pause
-                | Command::Wait
-                | Command::Restart
-                | Command::Detach
-                | Command::Kill
-                | Command::Quit
-        );
+        let reports = match command {
+            Command::Resume { .. } | Command::Pause | Command::Wait | Command::Detach => ranks.clone(),
+            Command::Restart | Command::Kill | Command::Quit => RankSet::all(MAX_RANKS),
+            _ => RankSet::default(),
+        };
         self.requests.insert(id, (context.cancel.clone(), reports));
         tokio::spawn(async move {
             let reply =

@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use dbg_protocol::action::{Action, Motion, Query};
 use dbg_protocol::answer::Answer;
-use dbg_protocol::session::{Command, FromSession, Reply, Report, RequestId, WatchValues};
+use dbg_protocol::packed::Packed;
+use dbg_protocol::session::{Command, Foreseen, FromSession, Reply, Report, RequestId, WatchValues};
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Groups, RankSet};
+use futures_util::future::join_all;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -245,7 +247,20 @@ impl Context {
     }
 
     pub async fn with_watches(&self, report: Report) -> Report {
-        Report { watches: self.watches(&report.states.ranks_where(State::is_stopped)).await, ..report }
+        let watches = self.watches(&report.states.ranks_where(State::is_stopped)).await;
+        Report { watches, foreseen: self.foreseen(&report.states).await, ..report }
+    }
+
+    async fn foreseen(&self, states: &Groups<State>) -> Option<Packed<Foreseen>> {
+        let queries = self.session.job.borrow().foresight.get(&self.client).cloned()?;
+        let (stopped, mut leaders) = (states.ranks_where(State::is_stopped), RankSet::default());
+        states.only(&stopped).iter().filter_map(|(ranks, _)| ranks.first()).for_each(|rank| leaders.insert(rank));
+        let ask = async |query: Query| {
+            // Addresses need not merge, and an editor shows those of one rank at each place.
+            let ranks = if matches!(query.bare(), Query::Addresses { .. }) { &leaders } else { &stopped };
+            (query.clone(), self.ask(ranks, Action::Ask(query)).await)
+        };
+        Some(Packed::new(&join_all(queries.into_iter().map(ask)).await))
     }
 
     async fn watches(&self, ranks: &RankSet) -> Vec<WatchValues> {

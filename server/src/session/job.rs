@@ -26,6 +26,7 @@ pub struct Job {
     pub needs: Vec<Need>,
     /// For each client, the ranks whose last stop or end it has not been told of.
     pub clients: HashMap<ClientId, RankSet>,
+    pub foresight: HashMap<ClientId, Vec<Query>>,
     pub notices: Vec<String>,
     pub last_breakpoint: BreakpointId,
     pub last_watch: WatchId,

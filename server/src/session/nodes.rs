@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use dbg_protocol::agent::{FromAgent, OUTPUT_WINDOW, ToAgent};
 use dbg_protocol::frame::Link;
+use dbg_protocol::queue::{Queued, queued};
 use dbg_protocol::state::State;
 use dbg_protocol::{Groups, RankSet};
 use futures_util::StreamExt;
@@ -11,10 +12,9 @@ use futures_util::StreamExt;
 use super::Session;
 use super::job::{Job, Phase};
 use super::run::Node;
-use crate::net;
 
 pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: u32, host: String) {
-    let net::Queued { mut incoming, outgoing, .. } = net::queued(link);
+    let Queued { mut incoming, outgoing, .. } = queued(link);
     let joined = session.change(|job| {
         (job.run.number == run && job.phase == Phase::Starting && !job.run.cut_short).then(|| {
             let _ = outgoing.send(ToAgent::Setup(job.node_setup.clone()));

@@ -151,6 +151,10 @@ impl Handle {
         self.signal(Signal::KILL);
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.stat().is_none_or(|stat| stat.state == 'Z' && stat.num_threads == 1)
+    }
+
     /// `None` once the process is gone and reaped.
     pub fn stat(&self) -> Option<procfs::process::Stat> {
         stat(self.pid).filter(|stat| stat.starttime == self.started)

@@ -8,6 +8,7 @@ use dbg_protocol::answer::{Answer, Binding};
 use dbg_protocol::ranks::ThreadSet;
 use dbg_protocol::state::{Frame, Place};
 
+use super::fortran::escape_intrinsics;
 use super::mi::{Value, quote};
 use super::process::{LOG_END, LOG_START, optional};
 use super::rank::Debuggee;
@@ -93,7 +94,14 @@ impl Breakpoints {
 }
 
 impl Debuggee {
-    pub async fn add_breakpoint(&mut self, id: BreakpointId, breakpoint: Breakpoint) -> Result<Answer> {
+    pub async fn add_breakpoint(&mut self, id: BreakpointId, mut breakpoint: Breakpoint) -> Result<Answer> {
+        if let Trigger::Log { location: Location::Line { file: Some(file), .. }, arguments, .. } =
+            &mut breakpoint.trigger
+            && code::is_fortran(file)
+            && self.define_intrinsics().await?
+        {
+            arguments.iter_mut().for_each(|argument| *argument = escape_intrinsics(argument));
+        }
         let inserted = match self.place_trigger(&breakpoint).await {
             Ok(inserted) => inserted,
             Err(error) => return self.drop_strays().await.and(Err(error)),
@@ -119,6 +127,7 @@ impl Debuggee {
         Ok(match &breakpoint.trigger {
             Trigger::Code(location) => self.insert("-break-insert", location, breakpoint.temporary, "").await?,
             Trigger::Log { location, format, arguments } => {
+                let (format, arguments) = self.spell_format(format, arguments).await?;
                 // gdb would find fault with the format only at each hit.
                 self.gdb.console(&format!("printf \"{format}\"{}", ", 0".repeat(arguments.len()))).await?;
                 let words: Vec<_> = arguments.iter().map(|argument| quote(argument)).collect();

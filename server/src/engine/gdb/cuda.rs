@@ -11,9 +11,9 @@ use dbg_protocol::answer::{Answer, Table};
 use dbg_protocol::state::State;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::mi::Value;
+use super::mi::{Record, Value};
 use super::pages::PAGE;
-use super::process::optional;
+use super::process::{News, optional};
 use super::rank::Debuggee;
 use crate::engine::Family;
 use crate::net::door::Invitation;
@@ -55,6 +55,21 @@ impl Debuggee {
             debuggers::splice(&mut pipe, &mut tokio::io::join(output, input)).await;
         })));
         self.gdb.call(&format!("-target-select remote {socket}")).await.map(drop)
+    }
+
+    /// cuda-gdb answers an attach only if it fails. The stop is left for the caller.
+    pub async fn attach_unanswered(&mut self) -> Result<()> {
+        self.gdb.post(&format!("-target-attach {}", self.process.pid)).await;
+        loop {
+            match self.gdb.next().await? {
+                News::Record(Record::Result { class, fields, .. }) if class == "error" => bail!(fields.owned("msg")),
+                News::Record(Record::Async { class, fields }) if class == "stopped" => {
+                    self.gdb.news.push_front(News::Record(Record::Async { class, fields }));
+                    return Ok(());
+                }
+                news => drop(self.on_news(news)),
+            }
+        }
     }
 
     pub fn has_server(&self) -> bool {

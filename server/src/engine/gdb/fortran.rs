@@ -16,19 +16,20 @@ impl Debuggee {
         if escaped == expression || !result.as_ref().is_err_and(|error| error.to_string().contains("syntax error")) {
             return result;
         }
+        if self.define_intrinsics().await? { self.ask_console(&format!("{command} {escaped}")).await } else { result }
+    }
+
+    /// False for a gdb without Python, which keeps its syntax error.
+    pub async fn define_intrinsics(&mut self) -> Result<bool> {
         let define = format!(
             "python [type('', (gdb.Function,), {{'invoke': lambda _, name=name: gdb.selected_frame().read_var(name)}})('dbg_' + name) for name in {INTRINSICS:?}]"
         );
-        // A gdb without Python keeps its syntax error.
-        match optional(self.gdb.console(&define).await)? {
-            Some(_) => self.ask_console(&format!("{command} {escaped}")).await,
-            None => result,
-        }
+        Ok(optional(self.gdb.console(&define).await)?.is_some())
     }
 }
 
 /// Replaces each intrinsic's name that is neither called nor a component by a call that reads the variable.
-fn escape_intrinsics(expression: &str) -> String {
+pub fn escape_intrinsics(expression: &str) -> String {
     let (mut escaped, mut rest) = (String::new(), expression);
     while let Some(first) = rest.chars().next() {
         let length = match first {

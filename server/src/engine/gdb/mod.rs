@@ -2,6 +2,7 @@
 
 mod breakpoints;
 mod cuda;
+mod formats;
 mod fortran;
 mod libraries;
 mod mi;
@@ -15,6 +16,7 @@ mod stacks;
 mod start;
 mod stops;
 mod threads;
+mod tree;
 mod values;
 
 use std::collections::HashMap;

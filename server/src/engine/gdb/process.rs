@@ -172,8 +172,13 @@ impl Gdb {
 
     /// Its result comes as news once gdb takes commands, and tells that it has nothing left to do.
     pub async fn knock(&mut self) -> u64 {
+        self.post("-list-features").await
+    }
+
+    /// Returns the token of a command whose result, if any, comes as news.
+    pub async fn post(&mut self, command: &str) -> u64 {
         self.token += 1;
-        self.write(self.token, "-list-features").await;
+        self.write(self.token, command).await;
         self.token
     }
 

@@ -276,7 +276,7 @@ impl Debuggee {
             Query::Page { expression, format, first } => self.page(&expression, format, first).await,
             Query::TypeOf { expression, expand } => self.type_of(&expression, expand).await.map(Answer::Text),
             Query::Variables(scope) => self.variables(scope).await,
-            Query::Registers(names) => self.registers(&names).await,
+            Query::Registers(names) => self.registers(&names).await.map(Answer::Variables),
             Query::Memory { address, length } => self.memory(&address, length).await,
             Query::Instructions { address, count } => {
                 self.instructions(address.as_deref(), count).await.map(Answer::Instructions)
@@ -285,6 +285,7 @@ impl Debuggee {
             Query::Stack { depth, all_threads: true } => self.all_stacks(depth).await,
             Query::FullStack { depth } => self.full_stack(depth).await,
             Query::Format { format, arguments } => {
+                let (format, arguments) = self.spell_format(&format, &arguments).await?;
                 let arguments: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
                 let printed = self.ask_about(&format!("printf \"{format}\""), &arguments).await?;
                 Ok(Answer::Text(printed.trim_end_matches('\n').into()))
@@ -294,6 +295,20 @@ impl Debuggee {
             Query::SelectThread(thread, lane) => self.select_thread(thread, lane).await,
             Query::SelectFrame(choice) => self.select_frame(choice).await,
             Query::Resolve(location) => self.resolve(&location).await,
+            Query::Inspect(inspection) => self.inspect(inspection).await,
+            Query::Addresses { depth } => {
+                let frames = self.frames(self.thread, depth.max(1)).await?;
+                Ok(Answer::Addresses(frames.iter().map(|frame| frame.address("addr").unwrap_or(0)).collect()))
+            }
+            Query::At(scene, query) => {
+                let selected = (self.thread, self.lane, self.level, self.progress.home_level);
+                let answer = match self.visit(scene).await {
+                    Ok(()) => Box::pin(self.answer(*query)).await,
+                    Err(error) => Err(error),
+                };
+                (self.thread, self.lane, self.level, self.progress.home_level) = selected;
+                answer
+            }
         }
     }
 }

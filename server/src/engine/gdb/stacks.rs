@@ -1,7 +1,7 @@
 //! Frames and instructions.
 
 use anyhow::{Context, Result, bail};
-use dbg_protocol::action::FrameChoice;
+use dbg_protocol::action::{FrameChoice, Scene};
 use dbg_protocol::answer::{Answer, Instruction, Stack};
 use dbg_protocol::state::{Frame, Place, SourceLine};
 
@@ -13,8 +13,8 @@ use crate::program::file_name;
 
 /// No library is this many calls deep.
 const LIBRARY_DEPTH: u32 = 100;
-/// The longest instruction, on x86-64.
-const MAX_INSTRUCTION_BYTES: u32 = 15;
+/// The longest instruction of any processor, a GPU's.
+const MAX_INSTRUCTION_BYTES: u32 = 16;
 
 impl Debuggee {
     /// Unwinding through a library needs its symbols, and may then lead to a further library.
@@ -74,13 +74,24 @@ impl Debuggee {
         let frames = self.frames(thread, depth.saturating_add(1)).await?;
         Ok(Stack {
             truncated: frames.len() > depth as usize,
+            home: if thread == self.thread { self.progress.home_level } else { 0 },
             frames: frames.iter().take(depth as usize).map(|frame| self.frame(frame)).collect(),
         })
+    }
+
+    pub async fn visit(&mut self, scene: Scene) -> Result<()> {
+        if let Some(thread) = scene.thread.filter(|&thread| thread != self.thread) {
+            self.progress.home_level = self.frames_to_user_code(thread).await?.1 as u32;
+            (self.thread, self.lane) = (thread, None);
+        }
+        self.level = self.progress.home_level.saturating_add_signed(scene.frame);
+        self.refocus(self.level).await
     }
 
     pub async fn select_frame(&mut self, choice: FrameChoice) -> Result<Answer> {
         let level = match choice {
             FrameChoice::Level(level) => level,
+            FrameChoice::FromHome(step) => self.progress.home_level.saturating_add_signed(step),
             FrameChoice::Relative(step) if step < 0 && self.level == 0 => bail!("this is the innermost frame"),
             FrameChoice::Relative(step) => self.level.saturating_add_signed(step),
         };

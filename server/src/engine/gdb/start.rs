@@ -119,6 +119,7 @@ impl Debuggee {
         let pid = self.process.pid;
         let attached = match &self.debugger.clone().family {
             Family::Cuda { server, host } => self.connect(server, host.as_ref()).await,
+            Family::CudaDirect => self.attach_unanswered().await,
             _ => self.gdb.call(&format!("-target-attach {pid}")).await.map(drop),
         };
         attached.map_err(|error| {

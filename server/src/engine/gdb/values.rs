@@ -11,10 +11,16 @@ use super::rank::Debuggee;
 use crate::engine::code;
 
 /// gdb's refusal to read a value of more than 64 KiB.
-const TOO_LARGE: &str = "max-value-size";
+pub const TOO_LARGE: &str = "max-value-size";
 /// Of a string.
 const MAX_TEXT: u32 = 16 << 10;
 const MAX_GLOBALS: usize = 200;
+
+pub struct Global {
+    pub name: String,
+    pub expression: String,
+    pub type_name: String,
+}
 
 impl Debuggee {
     /// Runs a command and, if it fails for a library that is not read yet, reads that and runs it again.
@@ -107,7 +113,14 @@ impl Debuggee {
 
     pub async fn variables(&mut self, scope: Scope) -> Result<Answer> {
         if let Scope::Globals(pattern) = &scope {
-            return self.globals(pattern).await;
+            let mut variables = Vec::new();
+            for Global { name, expression, .. } in self.globals(pattern).await? {
+                variables.push(brief(name, self.value_or_error(&expression).await?));
+            }
+            if let Some(last) = variables.get_mut(MAX_GLOBALS) {
+                *last = ("...".into(), format!("<more than {MAX_GLOBALS}; give a part of the name>"));
+            }
+            return Ok(Answer::Variables(variables));
         }
         let wanted = |is_argument| is_argument == (scope == Scope::Arguments);
         self.frame_variables(self.level, wanted).await.map(Answer::Variables)
@@ -122,7 +135,11 @@ impl Debuggee {
     }
 
     /// `wanted` is told whether a variable is an argument.
-    async fn frame_variables(&mut self, level: u32, wanted: impl Fn(bool) -> bool) -> Result<Vec<(String, String)>> {
+    pub async fn frame_variables(
+        &mut self,
+        level: u32,
+        wanted: impl Fn(bool) -> bool,
+    ) -> Result<Vec<(String, String)>> {
         self.refocus(level).await?;
         let command = format!("-stack-list-variables {} --all-values", self.scope_of(self.thread, level));
         let mut listed = self.gdb.call(&command).await?;
@@ -135,7 +152,8 @@ impl Debuggee {
         Ok(wanted.map(|variable| brief(variable.owned("name"), variable.owned("value"))).collect())
     }
 
-    async fn globals(&mut self, pattern: &str) -> Result<Answer> {
+    /// One more than are shown, if there are more.
+    pub async fn globals(&mut self, pattern: &str) -> Result<Vec<Global>> {
         let filter = if pattern.is_empty() { String::new() } else { format!("--name {}", quote(pattern)) };
         let listed = self
             .gdb
@@ -160,14 +178,10 @@ impl Debuggee {
                 let name = symbol.owned("name");
                 let is_static = symbol.owned("description").starts_with("static ") && !name.contains("::");
                 let expression = if is_static { format!("'{}'::{name}", file.owned("filename")) } else { name.clone() };
-                let value = self.value_or_error(&expression).await?;
-                variables.push(brief(name, value));
+                variables.push(Global { name, expression, type_name: symbol.owned("type") });
             }
         }
-        if let Some(last) = variables.get_mut(MAX_GLOBALS) {
-            *last = ("...".into(), format!("<more than {MAX_GLOBALS}; give a part of the name>"));
-        }
-        Ok(Answer::Variables(variables))
+        Ok(variables)
     }
 
     pub async fn value_or_error(&mut self, expression: &str) -> Result<String> {
@@ -177,13 +191,13 @@ impl Debuggee {
         }
     }
 
-    pub async fn registers(&mut self, names: &[String]) -> Result<Answer> {
+    pub async fn registers(&mut self, names: &[String]) -> Result<Vec<(String, String)>> {
         let table = self.ask_console(&format!("info registers {}", names.join(" "))).await?;
         let row = |line: &str| {
             let mut words = line.split_whitespace();
             Some((words.next()?.to_owned(), words.collect::<Vec<_>>().join(" ")))
         };
-        Ok(Answer::Variables(table.lines().filter_map(row).collect()))
+        Ok(table.lines().filter_map(row).collect())
     }
 
     pub async fn memory(&mut self, address: &str, length: u32) -> Result<Answer> {
@@ -207,7 +221,7 @@ fn brief(name: String, value: String) -> (String, String) {
 }
 
 /// A C++ reference's value without `(int &) @0x10: `, which would keep equal values from merging.
-fn referent(text: &str) -> &str {
+pub fn referent(text: &str) -> &str {
     let Some((head, value)) = text.split_once(": ") else { return text };
     match head.rsplit_once("@0x") {
         Some((kind, _)) if kind.is_empty() || (kind.starts_with('(') && kind.ends_with("&) ")) => value,

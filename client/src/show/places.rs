@@ -14,7 +14,15 @@ pub fn state(state: &State) -> String {
         State::Detached => return "detached".into(),
         State::Lost(cause) => return format!("lost: {cause}"),
     };
-    let (reason, detail) = match &stop.reason {
+    let (reason, detail) = reason(&stop.reason);
+    let inside = stop.inside.as_ref().map(|call| format!(", inside {}", call_name(call))).unwrap_or_default();
+    let head = format!("{}{reason} in {}{inside}", thread_prefix(&stop.place), frame(&stop.place.frame));
+    [Some(head), code(&stop.place), detail].into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+/// A few words, and any more that there is to say.
+pub fn reason(reason: &Reason) -> (String, Option<String>) {
+    match reason {
         Reason::Start | Reason::Step => ("stopped".into(), None),
         Reason::KernelLaunch => ("kernel launch".into(), None),
         Reason::Paused => ("paused".into(), None),
@@ -34,10 +42,7 @@ pub fn state(state: &State) -> String {
             format!("exiting with status {status}{}", if *finalized { "" } else { " without MPI_Finalize" }),
             Some("held, since the launcher may end the other ranks once it is gone; `continue` lets it exit".into()),
         ),
-    };
-    let inside = stop.inside.as_ref().map(|call| format!(", inside {}", call_name(call))).unwrap_or_default();
-    let head = format!("{}{reason} in {}{inside}", thread_prefix(&stop.place), frame(&stop.place.frame));
-    [Some(head), code(&stop.place), detail].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// The result of `frame`, with the whole path.
@@ -49,7 +54,7 @@ pub fn selected(place: &Place, address: u64) -> String {
     [Some(head), code(place)].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-fn thread_prefix(place: &Place) -> String {
+pub fn thread_prefix(place: &Place) -> String {
     match (place.thread, &place.gpu) {
         (0, Some(coordinates)) => format!("GPU {coordinates}: "),
         (thread, Some(lane)) => format!("GPU thread {thread} {lane}: "),
@@ -89,7 +94,7 @@ fn describe(frame: &Frame, source: impl Fn(&SourceLine) -> String) -> String {
 }
 
 /// An MPI function has two names, and symbol tables favour the one that the user did not write.
-fn call_name(function: &str) -> &str {
+pub fn call_name(function: &str) -> &str {
     if function.starts_with("PMPI_") || function.starts_with("pmpi_") { &function[1..] } else { function }
 }
 

@@ -36,7 +36,7 @@ pub fn list(rows: &[BreakpointRow], answers: &Groups<Answer>) -> Shown {
 }
 
 /// `binding` is `None` for a rank that has ended.
-fn describe(row: &BreakpointRow, binding: Option<&Binding>) -> String {
+pub fn describe(row: &BreakpointRow, binding: Option<&Binding>) -> String {
     let (id, breakpoint) = (row.id, &row.breakpoint);
     let mut text = match &breakpoint.trigger {
         Trigger::Code(location) => format!(

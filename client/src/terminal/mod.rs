@@ -1,10 +1,13 @@
-//! Questions and notes for the person at the terminal. All go to standard error.
+//! Questions and notes for the person at the terminal. All go to standard error, or else to an editor.
+
+mod proxy;
 
 use std::borrow::Cow;
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
 use dialoguer::{Input, Password, Select};
+pub use proxy::{Interrupts, Kind, Proxy, interrupt, is_editor};
 
 /// Text from a program or a cluster, without anything that a terminal would act on.
 pub fn harmless(text: &str) -> Cow<'_, str> {
@@ -20,15 +23,21 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 }
 
 pub fn note(text: &str) {
-    eprintln!("{}", harmless(text));
+    match Proxy::get() {
+        Some(proxy) => proxy.note(text),
+        None => eprintln!("{}", harmless(text)),
+    }
 }
 
 pub fn can_ask() -> bool {
-    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    Proxy::get().map_or_else(|| std::io::stdin().is_terminal() && std::io::stderr().is_terminal(), Proxy::can_ask)
 }
 
 /// Takes a whole line, so that the rest of a typed "yes" does not reach the next prompt.
 pub async fn confirm(question: &str, default: bool) -> Result<bool> {
+    if let Some(proxy) = Proxy::get() {
+        return Ok(proxy.choose(Kind::Buttons, question, "", vec!["Yes".into(), "No".into()]).await? == 0);
+    }
     loop {
         match input(&format!("{question} {}", if default { "[Y/n]" } else { "[y/N]" })).await?.to_lowercase().as_str() {
             "" => return Ok(default),
@@ -41,6 +50,9 @@ pub async fn confirm(question: &str, default: bool) -> Result<bool> {
 
 /// The answer may be empty.
 pub async fn input(prompt: &str) -> Result<String> {
+    if let Some(proxy) = Proxy::get() {
+        return proxy.input(Kind::Text, prompt, "").await;
+    }
     let prompt = label(prompt);
     Ok(blocking(move || Input::<String>::new().with_prompt(prompt).allow_empty(true).report(true).interact())
         .await?
@@ -49,11 +61,17 @@ pub async fn input(prompt: &str) -> Result<String> {
 }
 
 pub async fn secret(prompt: &str) -> Result<String> {
+    if let Some(proxy) = Proxy::get() {
+        return proxy.input(Kind::Secret, prompt, "").await;
+    }
     let prompt = label(prompt);
     blocking(move || Password::new().with_prompt(prompt).allow_empty_password(true).report(false).interact()).await
 }
 
 pub async fn select(prompt: &str, items: Vec<String>) -> Result<usize> {
+    if let Some(proxy) = Proxy::get() {
+        return proxy.choose(Kind::List, prompt, "", items).await;
+    }
     let (prompt, items) = (label(prompt), items.iter().map(|item| harmless(item).into_owned()).collect::<Vec<_>>());
     blocking(move || Select::new().with_prompt(prompt).items(items).default(0).interact_opt())
         .await?
@@ -73,9 +91,10 @@ async fn blocking<T: Send + 'static>(ask: impl FnOnce() -> dialoguer::Result<T> 
 
 /// Once Ctrl-C has been caught, it no longer ends the process. So every long wait must watch for it.
 pub async fn interruptible<T>(task: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut interrupts = Interrupts::new()?;
     tokio::select! {
         biased;
-        _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
+        () = interrupts.next() => anyhow::bail!("interrupted"),
         result = task => result,
     }
 }

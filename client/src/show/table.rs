@@ -16,8 +16,15 @@ pub fn text(table: &Table) -> String {
     lines.join("\n")
 }
 
+pub struct Merged<'a> {
+    pub first: &'a Table,
+    pub rows: Vec<(RankSet, &'a Vec<String>)>,
+    /// What else there is to say of some ranks.
+    pub others: Groups<(String, bool)>,
+}
+
 /// One table for all ranks, with each different row once. `None` unless some rank has rows.
-pub fn merged(answers: &Groups<Answer>) -> Option<String> {
+pub fn merge(answers: &Groups<Answer>) -> Option<Merged<'_>> {
     let first = answers.iter().find_map(|(_, answer)| match answer {
         Answer::Table(table) if table.total > 0 => Some(table),
         _ => None,
@@ -39,6 +46,11 @@ pub fn merged(answers: &Groups<Answer>) -> Option<String> {
             _ => others.add(ranks, (super::text(answer, None), false)),
         }
     }
+    Some(Merged { first, rows, others })
+}
+
+pub fn merged(answers: &Groups<Answer>) -> Option<String> {
+    let Merged { first, rows, others } = merge(answers)?;
     let labelled_row = |label: String, cells: Vec<String>| [label].into_iter().chain(cells).collect();
     let body = rows.into_iter().map(|(ranks, row)| labelled_row(format!("[{ranks}]"), row.clone()));
     let mut lines = aligned([labelled_row(String::new(), header(first))].into_iter().chain(body).collect());

@@ -1,10 +1,11 @@
 //! Puts the session's replies into words. Nothing here reads or writes.
 
-mod breakpoints;
+pub mod breakpoints;
 pub mod memory;
-mod places;
-mod table;
-mod tree;
+pub mod places;
+pub mod rows;
+pub mod table;
+pub mod tree;
 
 use dbg_protocol::answer::{Answer, Instruction, Table};
 use dbg_protocol::session::{Reply, Report, WatchValues};
@@ -51,6 +52,18 @@ impl Shown {
     pub fn is_ok(&self) -> bool {
         self.error.is_none() && self.groups.iter().all(|group| !group.failed)
     }
+}
+
+/// Without its error.
+pub fn whole(shown: &Shown) -> String {
+    let body = shown.layout.clone().unwrap_or_else(|| labelled(&shown.groups));
+    let watches = shown.watches.iter().map(|(label, groups)| format!("{label}\n{}", labelled(groups)));
+    let parts = [body].into_iter().chain(watches).chain(shown.note.clone());
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn progress(ready: u32, size: Option<u32>) -> String {
+    format!("{ready}{} ranks ready", size.map(|size| format!(" of {size}")).unwrap_or_default())
 }
 
 pub fn reply(reply: &Reply, layout: Option<Layout>) -> Shown {
@@ -121,7 +134,7 @@ fn grouped(texts: &Groups<(String, bool)>) -> Vec<Group> {
         .collect()
 }
 
-fn text(answer: &Answer, layout: Option<Layout>) -> String {
+pub fn text(answer: &Answer, layout: Option<Layout>) -> String {
     let lines = |lines: Vec<String>| lines.join("\n");
     match answer {
         Answer::Done | Answer::Bindings(_) => "done".into(),
@@ -134,6 +147,10 @@ fn text(answer: &Answer, layout: Option<Layout>) -> String {
         }
         Answer::Memory { address, bytes } => layout.unwrap_or_default().dump(*address, bytes),
         Answer::Instructions(instructions) => lines(instructions.iter().map(instruction).collect()),
+        Answer::Tree { variables, .. } => {
+            lines(variables.iter().map(|own| format!("{} = {}", own.name, own.value)).collect())
+        }
+        Answer::Addresses(addresses) => lines(addresses.iter().map(|address| format!("{address:#x}")).collect()),
         Answer::Table(own) => table::text(own),
         Answer::Stack(stack) => places::stack(stack),
         Answer::FullStack(stack, variables) => {

@@ -1,0 +1,116 @@
+// What dbg answers; see ../src/web/calls.rs. Ranks are written as in `0-3,7`.
+
+/** `label` is the same, cut short. */
+interface Labelled {
+  ranks: string;
+  label: string;
+}
+
+interface Located {
+  path?: string | null;
+  line?: number | null;
+}
+
+interface Group extends Labelled, Located {
+  count: number;
+  kind: "stopped" | "fault" | "running" | "ended";
+  text: string;
+}
+
+interface Picture {
+  size: number;
+  focus: string;
+  status?: number | null;
+  attached: boolean;
+  hosts: { name: string; ranks: string }[];
+  groups: Group[];
+  /** The selected frame of the first stopped rank in focus. */
+  leader?: (Located & { rank: number; text: string; version?: string | null; gpu?: string | null }) | null;
+  breakpoints: (Located & { text: string; enabled: boolean; address?: string | null })[];
+}
+
+interface Branch extends Labelled {
+  count: number;
+  lines: { text: string; depth?: number | null; hasSource: boolean }[];
+  forks: Branch[];
+}
+
+interface Instruction {
+  address: string;
+  symbol?: string | null;
+  text: string;
+  current: boolean;
+}
+
+interface Threads extends Labelled {
+  ids: string;
+  first: number;
+  name: string;
+  place?: string | null;
+  lanes?: string | null;
+  selected: boolean;
+}
+
+interface ValuePath {
+  expression: string;
+  steps: number[];
+}
+
+interface Row {
+  name: string;
+  type: string;
+  summary: string;
+  path?: ValuePath | null;
+  hasParts: boolean;
+  isNumber: boolean;
+  valueCount: number;
+  groups: (Labelled & { value: string })[];
+}
+
+interface Point {
+  ranks: string;
+  text: string;
+  value?: number | null;
+  outlier: boolean;
+}
+
+interface CudaTable {
+  columns: string[];
+  rows: (Labelled & { cells: string[] })[];
+  total: number;
+  pageSize?: number;
+  note: string;
+}
+
+interface Piece {
+  rank?: number | null;
+  stream: string;
+  text: string;
+}
+
+/** The arguments and the result of each call. */
+interface Calls {
+  picture: [object, Picture];
+  stacks: [object, Branch[]];
+  source: [{ path: string }, string[]];
+  instructions: [object, Instruction[]];
+  threads: [object, Threads[]];
+  variables: [{ path?: ValuePath; first?: number }, { rows: Row[]; next?: number | null }];
+  watch: [{ expression: string }, Row];
+  plot: [{ expression: string }, Point[]];
+  cuda: [{ table: string; first: number }, CudaTable];
+  command: [{ line: string }, null];
+  breakpoint: [{ path?: string; line?: number; address?: string }, null];
+  frame: [{ ranks: string; depth: number }, null];
+}
+
+interface Incoming {
+  id?: number;
+  result?: unknown;
+  error?: string;
+  changed?: boolean;
+  output?: Piece[];
+}
+
+/** Only in a panel of VS Code. */
+declare const acquireVsCodeApi: undefined | (() => { postMessage(message: unknown): void });

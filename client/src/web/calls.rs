@@ -1,0 +1,282 @@
+//! What the page can ask and do. page/types.d.ts describes the results.
+
+use anyhow::{Context, Result, bail, ensure};
+use dbg_protocol::action::{Breakpoint, BreakpointChange, FrameChoice, Location, Query, Trigger};
+use dbg_protocol::answer::{Answer, Stack};
+use dbg_protocol::session::{Command, Output, Reply};
+use dbg_protocol::state::{Reason, SourceLine, State};
+use dbg_protocol::variable::{Inspection, Parts, Path};
+use dbg_protocol::{Groups, RankSet};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::plot;
+use crate::console::parse::{self, Order, checked};
+use crate::hub::{Hub, Picture, refusal};
+use crate::show::rows::{Row, Rows, brief};
+use crate::show::tree::{self, Branch};
+use crate::show::{self, places};
+
+const STACK: Query = Query::Stack { depth: 200, all_threads: false };
+const PARTS: u32 = 100;
+const INSTRUCTIONS: u32 = 60;
+/// Of a value that differs. The plot has all.
+const LISTED_GROUPS: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(tag = "call", rename_all = "camelCase")]
+pub enum Call {
+    Picture,
+    Stacks,
+    Source {
+        path: String,
+    },
+    Instructions,
+    Threads,
+    /// Without a path, the locals.
+    Variables {
+        path: Option<Path>,
+        #[serde(default)]
+        first: u64,
+    },
+    Watch {
+        expression: String,
+    },
+    Plot {
+        expression: String,
+    },
+    /// What follows `info cuda`.
+    Cuda {
+        table: String,
+        first: u64,
+    },
+    /// A line of the console.
+    Command {
+        line: String,
+    },
+    /// Sets one for the focus, or deletes those that are there.
+    Breakpoint {
+        path: Option<String>,
+        line: Option<u32>,
+        address: Option<String>,
+    },
+    /// Focuses on these ranks, and selects the frame that is this far from their outermost.
+    Frame {
+        ranks: String,
+        depth: usize,
+    },
+}
+
+pub async fn answer(hub: &Hub, call: Call) -> Result<Value> {
+    let picture = hub.picture();
+    let stopped = &picture.stopped() & &picture.focus;
+    let inspect = async |inspection| {
+        ensure!(!stopped.is_empty(), "no rank in focus is stopped");
+        hub.look(&stopped, Query::Inspect(inspection)).await
+    };
+    Ok(match call {
+        Call::Picture => describe(hub, &picture).await?,
+        Call::Stacks => {
+            Value::from_iter(tree::grow(&hub.look(&picture.stopped(), STACK).await?).iter().map(|root| branch(root, 0)))
+        }
+        Call::Source { path } => {
+            let text = hub.text_of(&path).await?;
+            Value::from_iter((1..).map_while(|number| text.line(number)))
+        }
+        Call::Instructions => {
+            let answers = hub
+                .look(&RankSet::from_iter(stopped.first()), Query::Instructions { address: None, count: INSTRUCTIONS })
+                .await?;
+            refusal(&answers)?;
+            let Some((_, Answer::Instructions(all))) = answers.into_iter().next() else { return Ok(json!([])) };
+            Value::from_iter(all.iter().map(|own| json!({"address": format!("{:#x}", own.address), "symbol": own.symbol, "text": own.text, "current": own.current})))
+        }
+        Call::Threads => Value::from_iter(hub.look(&stopped, Query::Threads).await?.iter().flat_map(threads)),
+        Call::Variables { path, first } => {
+            let path = path.map(|path| checked(&path.expression).map(|_| path)).transpose()?;
+            let rows = Rows::merge(
+                &inspect(path.map_or(Inspection::Locals, |path| Inspection::Parts { path, first, count: PARTS }))
+                    .await?,
+            )?;
+            json!({"rows": Value::from_iter(rows.rows.iter().map(|own| row(own, &stopped))), "next": rows.more.then_some(first + u64::from(PARTS))})
+        }
+        Call::Watch { expression } => {
+            row(&single(&inspect(Inspection::Expression(checked(&expression)?)).await?)?, &stopped)
+        }
+        Call::Plot { expression } => {
+            plot::points(&single(&inspect(Inspection::Expression(checked(&expression)?)).await?)?.values)
+        }
+        Call::Cuda { table, first } => {
+            let Order::Send(Command::Ask(Query::CudaTable { name, filter, .. })) = parse::cuda_table(table.trim())?
+            else {
+                bail!("that is no table")
+            };
+            cuda(&hub.look(&stopped, Query::CudaTable { name, filter, first }).await?)
+        }
+        Call::Command { line } => command(hub, &picture, &line).await.map(|()| Value::Null)?,
+        Call::Breakpoint { path, line, address } => {
+            let by_line = path.zip(line).map(|(path, line)| Location::Line { file: Some(path), line });
+            let by_address = address.as_deref().map(checked).transpose()?.map(Location::Address);
+            toggle(hub, &picture, by_line.or(by_address).context("name a line or an address")?)
+                .await
+                .map(|()| Value::Null)?
+        }
+        Call::Frame { ranks, depth } => {
+            let ranks = &ranks.parse().map_err(anyhow::Error::msg)? & &picture.all;
+            ensure!(!ranks.is_empty(), "the job has none of these ranks");
+            for (share, answer) in hub.look(&ranks, STACK).await? {
+                if let Answer::Stack(Stack { frames, .. }) = answer {
+                    drop(hub.ask(
+                        share,
+                        Query::SelectFrame(FrameChoice::Level(frames.len().saturating_sub(depth + 1) as u32)),
+                    ));
+                }
+            }
+            hub.set_focus(ranks, false);
+            Value::Null
+        }
+    })
+}
+
+fn single(answers: &Groups<Answer>) -> Result<Row> {
+    Rows::merge(answers)?.single().context("it has no value")
+}
+
+async fn describe(hub: &Hub, picture: &Picture) -> Result<Value> {
+    let (hosts, breakpoints) = tokio::try_join!(hub.hosts(), hub.breakpoints())?;
+    let groups = picture.states.map(|state| {
+        let kind = match state.reason() {
+            Some(reason) if reason.is_fault() || matches!(reason, Reason::Failed(_)) => "fault",
+            Some(_) => "stopped",
+            None if state.is_running() => "running",
+            None => "ended",
+        };
+        let source = if let State::Stopped(stop) = state { stop.place.frame.source.clone() } else { None };
+        (kind, places::state(state).lines().next().unwrap_or_default().to_owned(), source)
+    });
+    let group = |(ranks, (kind, text, source)): (&RankSet, &(&str, String, Option<SourceLine>))| {
+        let (path, line) = source.as_ref().map(|source| (&source.path, source.line)).unzip();
+        json!({"ranks": ranks.to_string(), "label": brief(ranks), "count": ranks.len(), "kind": kind, "text": text, "path": path, "line": line})
+    };
+    let leader = picture.leader().map(|(rank, place)| {
+        let (path, line) = place.frame.source.as_ref().map(|source| (&source.path, source.line)).unzip();
+        let version = place.copy.as_ref().map(|copy| hex::encode(copy.sha256));
+        json!({"rank": rank, "text": places::frame(&place.frame), "path": path, "line": line, "version": version, "gpu": place.gpu})
+    });
+    let marks = breakpoints.iter().flat_map(|placed| {
+        let text = format!("{} on {}", show::breakpoints::describe(&placed.row, None).replace(", for the next run", ""), placed.row.ranks.named());
+        let address = if let Trigger::Code(Location::Address(address)) = &placed.row.breakpoint.trigger { Some(address) } else { None };
+        placed.locations.iter().map(move |frame| {
+            let (path, line) = frame.source.as_ref().map(|source| (&source.path, source.line)).unzip();
+            json!({"text": text, "enabled": placed.row.breakpoint.enabled, "path": path, "line": line, "address": address})
+        })
+    });
+    Ok(json!({
+        "size": picture.all.len(), "focus": picture.focus.to_string(), "status": picture.status, "attached": picture.attached,
+        "hosts": Value::from_iter(hosts.iter().map(|(ranks, name)| json!({"name": name, "ranks": ranks.to_string()}))),
+        "groups": Value::from_iter(groups.iter().map(group)), "leader": leader, "breakpoints": Value::from_iter(marks),
+    }))
+}
+
+/// `depth` counts the frames above it.
+fn branch(own: &Branch, mut depth: usize) -> Value {
+    let mut lines = Vec::new();
+    for line in &own.lines {
+        let has_source = line.frame.is_some_and(|frame| frame.source.is_some());
+        lines.push(json!({"text": line.text, "depth": line.frame.map(|_| depth), "hasSource": has_source}));
+        depth += usize::from(line.frame.is_some());
+    }
+    let forks = Value::from_iter(own.forks.iter().map(|fork| branch(fork, depth)));
+    json!({"ranks": own.ranks.to_string(), "label": brief(&own.ranks), "count": own.ranks.len(), "lines": lines, "forks": forks})
+}
+
+fn threads((ranks, answer): (&RankSet, &Answer)) -> Vec<Value> {
+    let Answer::Threads { selected, threads } = answer else { return Vec::new() };
+    let one = |(ids, thread): &(RankSet, dbg_protocol::answer::Thread)| {
+        json!({
+            "ranks": ranks.to_string(), "label": brief(ranks), "ids": ids.to_string(), "first": ids.first(), "name": thread.name,
+            "place": thread.frame.as_ref().map(places::frame), "lanes": thread.gpu.as_ref().map(RankSet::to_string), "selected": ids.contains(*selected),
+        })
+    };
+    threads.iter().map(one).collect()
+}
+
+fn row(row: &Row, asked: &RankSet) -> Value {
+    let variable = &row.variable;
+    let group = |(ranks, value): (&RankSet, &String)| json!({"ranks": ranks.to_string(), "label": brief(ranks), "value": value});
+    json!({
+        "name": variable.name, "type": variable.type_name, "summary": row.summary(asked), "path": variable.path,
+        "hasParts": variable.parts != Parts::None, "valueCount": row.values.len(), "groups": Value::from_iter(row.values.iter().take(LISTED_GROUPS).map(group)),
+        "isNumber": plot::number(&variable.value).is_some(),
+    })
+}
+
+fn cuda(answers: &Groups<Answer>) -> Value {
+    let Some(merged) = show::table::merge(answers) else {
+        let said = answers.map(|answer| show::text(answer, None));
+        return json!({"columns": [], "rows": [], "total": 0, "note": said.iter().map(|(ranks, text)| format!("[{}] {text}", brief(ranks))).collect::<Vec<_>>().join("\n")});
+    };
+    let rows = merged
+        .rows
+        .iter()
+        .map(|(ranks, cells)| json!({"ranks": ranks.to_string(), "label": brief(ranks), "cells": cells}));
+    let total = answers
+        .iter()
+        .filter_map(|(_, answer)| if let Answer::Table(table) = answer { Some(table.total) } else { None })
+        .max();
+    json!({"columns": merged.first.columns, "rows": Value::from_iter(rows), "total": total, "pageSize": merged.first.rows.len(), "note": ""})
+}
+
+async fn command(hub: &Hub, picture: &Picture, line: &str) -> Result<()> {
+    let focus = picture.focus.clone();
+    // Scattered ranks can be longer than a line may be.
+    let reply =
+        match line.strip_prefix("focus ").map_or_else(|| parse::line(line), |ranks| parse::focus(ranks.trim()))? {
+            Order::Focus(ranks) => {
+                let ranks = ranks.unwrap_or(picture.all.clone());
+                let unknown = &ranks - &picture.all;
+                ensure!(unknown.is_empty(), "the job has no {}; it has {}", unknown.named(), picture.all.named());
+                hub.set_focus(ranks, false);
+                return Ok(());
+            }
+            Order::Send(Command::Resume { motion, .. }) => return hub.resume(focus, motion).await,
+            Order::Send(Command::Pause) => hub.pause(focus).await?,
+            Order::Send(
+                command @ (Command::Restart
+                | Command::Kill
+                | Command::Ask(Query::SelectThread(..) | Query::SelectCudaThread(_))),
+            ) => hub.request(focus, command).await?,
+            _ => bail!("the page does not take this command; type it in the console"),
+        };
+    if let Reply::Answers(answers) = reply { refusal(&answers) } else { Ok(()) }
+}
+
+async fn toggle(hub: &Hub, picture: &Picture, location: Location) -> Result<()> {
+    let (table, trigger) = (hub.breakpoints().await?, Trigger::Code(location.clone()));
+    let is_at = |source: &SourceLine| location == Location::Line { file: Some(source.path.clone()), line: source.line };
+    let there = table.iter().filter(|placed| {
+        placed.row.breakpoint.trigger == trigger
+            || placed.locations.iter().filter_map(|frame| frame.source.as_ref()).any(is_at)
+    });
+    let command = match there.map(|placed| placed.row.id).collect::<Vec<_>>() {
+        ids if ids.is_empty() => Command::AddBreakpoint(Breakpoint {
+            trigger,
+            condition: None,
+            hits: 1,
+            threads: None,
+            temporary: false,
+            enabled: true,
+        }),
+        ids => Command::ChangeBreakpoints(ids, BreakpointChange::Delete),
+    };
+    if let Reply::Answers(answers) = hub.request(picture.focus.clone(), command).await? {
+        refusal(&answers)
+    } else {
+        Ok(())
+    }
+}
+
+pub fn output(Output { origin, text }: &Output) -> Value {
+    let (rank, stream) = origin.parts();
+    json!({"rank": rank, "stream": stream, "text": crate::terminal::harmless(text)})
+}

@@ -1,0 +1,198 @@
+// The web page, beside a console.
+
+import assert from "node:assert/strict";
+import { get } from "node:http";
+import { test } from "node:test";
+import { newPage, screenshot, shows } from "./support/browser.mjs";
+import { CUDA, home, line } from "./support/places.mjs";
+
+async function open(t, own, words, options) {
+  const [dbg, page, complaints] = [own.start(`exec dbg --web ${words}`), await newPage(t, options), []];
+  const [address] = await dbg.until(/http:\S+(?=\n)/);
+  page.on("pageerror", (error) => complaints.push(error.message));
+  page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
+  page.on("request", (request) => request.url().startsWith(address) || complaints.push(request.url()));
+  t.after(() => assert.deepEqual(complaints, []));
+  await page.goto(address);
+  const type = (text, answer) => (dbg.stdin.write(`${text}\n`), answer && dbg.until(answer));
+  return {
+    dbg,
+    page,
+    address,
+    type,
+    has: (selector, text) => shows(page.locator(selector), text),
+    press: (name) => page.getByRole("button", { name, exact: true }).click(),
+  };
+}
+
+test("page and console stay in step at 8 real ranks", async (t) => {
+  const { dbg, page, type, has, press } = await open(
+    t,
+    home(t, "mpicc.openmpi -g -o ring ring.c"),
+    "mpirun.openmpi -n 8 ./ring",
+  );
+  await has("#status", "8 ranks on 1 node: 8 stopped");
+  await page.locator(`#line-${line("ring.c", "FIRST") - 1} .gutter`).click();
+  await page.locator(".gutter.set").waitFor();
+  await type("info breakpoints", /Breakpoint 1 in exchange/);
+  await press("Continue");
+  await dbg.until(/\[0-7\] breakpoint 1 in exchange/);
+  await type("next", /mix\(token, 2\)/);
+  await has(".line.here", "mix(token, 2)");
+
+  // A drag over the first three cells.
+  const { x, y } = await page.locator("#grid").boundingBox();
+  await page.mouse.move(x + 10, y + 30);
+  await page.mouse.down();
+  await page.mouse.move(x + 100, y + 35);
+  await page.mouse.up();
+  await dbg.until(/The focus is now ranks 0-2/);
+  await page.keyboard.press("F7");
+  await has("#place", "Rank 0: mix");
+  await type("print salt", /\[0-2\] 2\n/);
+  await page.locator("#tree button", { hasText: "exchange" }).first().click();
+  await has("#place", "Rank 0: exchange");
+  await type("print size", /\[0-7\] 8\n/);
+
+  await page.getByRole("textbox", { name: "Watch an expression" }).fill("rank == 5 ? 1000 : seed");
+  await page.keyboard.press("Enter");
+  await press("Plot rank == 5 ? 1000 : seed");
+  await has("#outliers", "Outliers: [5] 1000");
+  await press("seed");
+  await has("#locals li li", "[7]77");
+  await screenshot(page, "page-8");
+  await press("Focus on them");
+  await dbg.until(/The focus is now rank 5/);
+  await type("set var seed = 12345");
+  await has("#locals", "12345");
+
+  await page.getByLabel("Instructions", { exact: true }).check();
+  await has(".line.here", "<exchange+");
+  await page.getByRole("tab", { name: "Threads", exact: true }).click();
+  await has("#threads tr[aria-current=true]", /stopped.*exchange at ring.c/);
+
+  await type("focus all");
+  await type("continue", /ended with status 0/);
+  await has("#status", "ended with status 0");
+  await has("#output-lines", "rank 7 got");
+  await page.locator("#output-ranks").fill("2, 4");
+  assert.deepEqual((await page.locator("#output-lines span").allInnerTexts()).sort(), ["[2] ", "[4] "]);
+  await type("quit");
+  await has("#alert", "The session has ended");
+});
+
+test("the keyboard alone sets the focus and a breakpoint, and pauses what the console has set running", async (t) => {
+  const own = home(t, "gcc -g -o steps steps.c");
+  const { dbg, page, type, has } = await open(
+    t,
+    own,
+    "-ex 'handle SIGUSR1 nostop' mpirun.openmpi -n 4 ./steps raise spin",
+  );
+  const keys = async (...names) => {
+    for (const name of names) await page.keyboard.press(name);
+  };
+  const tabTo = async (id) => {
+    for (let count = 0; (await page.evaluate(() => document.activeElement.id)) !== id; count++) {
+      assert.ok(count < 40, `Tab does not reach ${id}`);
+      await keys("Tab");
+    }
+  };
+  await has(".line.here", "START");
+  await tabTo("grid");
+  await keys("ArrowRight", "Shift+ArrowRight", "Enter");
+  await dbg.until(/The focus is now ranks 1-2/);
+  await tabTo("lines");
+  await keys("ArrowDown", "ArrowDown", "ArrowDown", "Enter");
+  await page.locator(".gutter.set").waitFor();
+  await keys("F8");
+  await has(".line.here", "short small[4]");
+  await page.getByRole("button", { name: "point", exact: true }).press("Enter");
+  await has("#locals li li", "y1.5");
+  await type("continue");
+  await has("#status", "2 running");
+  await keys("Shift+F8");
+  await dbg.until(/paused in/);
+});
+
+test("a program's text stays text", async (t) => {
+  const text = "<img src=x onerror=alert(1)>";
+  const own = home(
+    t,
+    `printf '#include <stdio.h>\nint main() {\nchar *text = "${text}";\nputs(text); fflush(stdout);\nreturn 0; }' >'${text}.c'; gcc -g -o odd '${text}.c'`,
+  );
+  const { page, has } = await open(t, own, "-ex 'next 2' ./odd");
+  for (const view of ["#place", "#legend", "#tree", "#lines", "#locals", "#output-lines"]) await has(view, text);
+  assert.equal(await page.locator("img").count(), 0);
+});
+
+test("only its own address opens it", async (t) => {
+  const own = home(t);
+  const dbg = own.start("exec dbg /bin/true");
+  dbg.stdin.write("web\n");
+  const url = new URL((await dbg.until(/http:\S+(?=\n)/))[0]);
+  const status = (path, headers) =>
+    new Promise((resolve) =>
+      get({ host: url.hostname, port: url.port, path, headers, agent: false }, (response) =>
+        resolve(response.resume().statusCode),
+      ).on("upgrade", (_, socket) => resolve(socket.destroy() && 101)),
+    );
+  const upgrade = {
+    connection: "upgrade",
+    upgrade: "websocket",
+    "sec-websocket-version": "13",
+    "sec-websocket-key": "AAAAAAAAAAAAAAAAAAAAAA==",
+  };
+  const link = `${url.pathname}link`;
+  assert.deepEqual([await status(url.pathname), await status(link, { ...upgrade, origin: url.origin })], [200, 101]);
+  for (const [path, headers] of [
+    ["/"],
+    ["/0123/main.js"],
+    [url.pathname, { host: "example.org" }],
+    [link, upgrade],
+    [link, { ...upgrade, origin: "http://localhost:1" }],
+  ]) {
+    assert.equal(await status(path, headers), 403, JSON.stringify([path, headers]));
+  }
+  assert.match(own.ok(`ss -Hltn 'sport = ${url.port}'`), /^LISTEN \S+ +\S+ +127\.0\.0\.1:[^\n]*\n$/);
+});
+
+test("a click on a kernel's thread moves the focus there", async (t) => {
+  const words = `--setup '${CUDA.setup}' --debugger bin/cuda-gdb -ex 'break twice' -ex continue -ex 'set cuda coalescing off' ./mimic`;
+  const { dbg, page, type, has, press } = await open(t, home(t, CUDA.build), words);
+  await dbg.until(/coalescing: off/);
+  await page.getByRole("tab", { name: "Threads", exact: true }).click();
+  await has("#threads tr", /GPU.*twice/);
+  await page.getByRole("tab", { name: "Info CUDA" }).click();
+  await has("#cuda-table", "none");
+  await page.getByRole("tab", { name: "Kernel threads" }).click();
+  await has("#kernel-table", "Rows 1 to 200 of 1,048,576");
+  await press("Next page");
+  await page.locator("#kernel-table tr", { hasText: "(205,0,0)" }).click();
+  await has("#place", "GPU block (0,0,0) thread (205,0,0)");
+  await screenshot(page, "page-cuda");
+  await type("print threadIdx.x", /\[0\] 205/);
+});
+
+for (const [size, colorScheme] of [
+  [2048, "light"],
+  [10_000, "dark"],
+]) {
+  test(`${size} simulated ranks show which one is odd`, async (t) => {
+    const { dbg, page, type, has, press } = await open(t, home(t), `simulated/mpirun -n ${size} /bin/true`, {
+      colorScheme,
+    });
+    const culprit = Math.floor((size * 2) / 3);
+    await type("continue", /stopped in solve/);
+    await press("Plot residual");
+    await has("#outliers", `Outliers: [${Math.floor(size / 5)}] 0.917, [${culprit}] nan`);
+    await press("Continue");
+    await has("#legend li:first-child", `${culprit}SIGSEGV`);
+    await has(".line.here", "change += update");
+    await press("All");
+    await dbg.until(/The focus is now ranks 0-/);
+    await has("#tree", /MPI_Allreduce[^]*MPI_Waitall[^]*relax/);
+    await has("#locals", `${size} values`);
+    await has("#outliers", "0.917");
+    await screenshot(page, `page-${size}`);
+  });
+}
