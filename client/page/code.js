@@ -89,9 +89,10 @@ function draw() {
     const set = picture.breakpoints.filter(isHere);
     const state = set.length === 0 ? "" : set.some((own) => own.enabled) ? "set" : "set.off";
     const title = set.map((own) => own.text).join("\n") || undefined;
-    const marks = picture.groups.map(
-      (group, at) => isHere(group) && make("span.chip", { colour: look[at].colour }, `${look[at].sign} ${group.label}`),
-    );
+    const groups = picture.groups.flatMap((group, at) => (isHere(group) ? { ...group, ...look[at] } : []));
+    const signs = groups
+      .slice(0, 2)
+      .map(({ colour, sign, label }) => make("span.swatch", { colour, title: label }, sign));
     return make(
       `div.line.${index === here ? "here" : ""}`,
       {
@@ -107,8 +108,9 @@ function draw() {
         label,
         index === here ? " ▸" : "  ",
       ),
+      make("span.signs", {}, ...signs),
       make("span", {}, ...(place.path ? coloured(text, place.path) : [text])),
-      make("span.marks", {}, ...marks),
+      make("span.marks", {}, ...groups.map((group) => make("span.chip", {}, group.label))),
     );
   });
   fill(view, [note && hint(note), above, ...rows, below]);

@@ -23,7 +23,7 @@ export async function update(picture) {
       "button.plain",
       { "data-key": key, click: () => command(`focus ${ranks}`) },
       chip,
-      make("span.faint", {}, ` ${counted(count)}`),
+      !label.includes("…") && make("span.faint", {}, ` ${counted(count)}`),
     );
     const frames = lines.map(({ text, depth, hasSource }) => {
       if (typeof depth !== "number") return hint(text);

@@ -294,7 +294,7 @@ test("an attached job is let go, and ends only when that is asked for", async (t
     await assert.rejects(client.ask("restart", {}), /did not start this job/);
     await client.leave({ terminateDebuggee });
   }
-  assert.notEqual(await job.ended, 0);
+  assert.notEqual(await job.ended(), 0);
 });
 
 test("Native Debug's entries work, and a bad entry names its fault", async (t) => {
@@ -347,6 +347,7 @@ test("Habana's entries reach the simulator's own adapter", async (t) => {
     const { threadId } = await client.take("stopped");
     assert.equal((await client.ask("stackTrace", { threadId })).stackFrames[0].name, "<module>");
     await client.disconnectRequest({ terminateDebuggee: true });
+    client.process.stdin.end();
   };
   const open = () => Client.open(t, own, { checked: false });
   await assert.rejects((await open()).send("launch", {}), /no TPC simulator answers at 127.0.0.1:4710/);
@@ -413,7 +414,7 @@ test("2,048 simulated ranks stay readable", async (t) => {
   await client.begin("launch", { program: "/bin/true", launcher: "simulated/mpirun -n 2048" });
   const stop = await client.stop();
   assert.equal(stop.names.length, 1);
-  assert.match(stop.locals.rank.value, /^\[0\] 0 {2}.* … 2048 values$/);
+  assert.match(stop.locals.rank.value, /^2048 values: \[0\] 0 {2}.{0,30}$/);
   assert.deepEqual(values(await client.open(stop.locals.rank, { filter: "indexed", start: 2047, count: 1 })), {
     "[2047]": "2047",
   });

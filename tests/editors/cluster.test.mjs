@@ -38,13 +38,13 @@ test("a step with the editor's questions is one round trip, and the job outlives
   assert.deepEqual([stop.frame.line, received()], [line("ring.c", "SECOND"), before + 1]);
 
   client.process.stdin.end();
-  await client.process.ended;
+  await client.process.ended();
   client = await Client.open(t, desk);
   await client.begin("attach", { profile: "c", listen: true }, { [`${WORK}/ring.c`]: FIRST });
   assert.equal((await client.stop()).frame.line, line("ring.c", "SECOND"));
   assert.equal((await client.type("info breakpoints")).split("\n").length, 1);
   await client.leave({ terminateDebuggee: true });
-  assert.equal(await job.ended, 0);
+  assert.equal(await job.ended(), 0);
 });
 
 test("a launch through a profile binds breakpoints in the workspace, and stopping frees the allocation", async (t) => {
@@ -77,6 +77,6 @@ test("on a login node, as in a Remote-SSH window, listening needs no profile", a
   assert.deepEqual(stop.frame.source, { name: "ring.c", path: `${WORK}/ring.c` });
   await client.send("continue", stop);
   await client.take("terminated");
-  assert.equal(await job.ended, 0);
+  assert.equal(await job.ended(), 0);
   await client.leave();
 });

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::RankSet;
-use dbg_protocol::action::{Access, Breakpoint, BreakpointChange, BreakpointId, Location, Scene, Trigger};
+use dbg_protocol::action::{Access, Breakpoint, BreakpointChange, BreakpointId, Location, Query, Scene, Trigger};
+use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, Reply};
+use dbg_protocol::state::State;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,6 +16,7 @@ use super::variables::Named;
 use super::{Adapter, memory, wire};
 use crate::console::parse::checked;
 use crate::hub::{Placed, refusal};
+use crate::show;
 
 #[derive(Default)]
 pub struct Owned {
@@ -247,6 +250,32 @@ impl Adapter {
             "id": placed.row.id, "verified": message.is_none(), "reason": pending.then_some("pending"), "message": message,
             "line": line.map(|line| line.saturating_sub(self.line_shift())),
         })
+    }
+
+    /// The ranks wait on the first line of their program, and would pass over a breakpoint there.
+    pub async fn hit_at_start(&self) -> Result<RankSet> {
+        let (hub, mut hit) = (self.hub()?, RankSet::default());
+        for Placed { row, locations } in hub.breakpoints().await?.iter() {
+            let is_there = |state: &State| matches!(state, State::Stopped(stop) if locations.iter().any(|frame| frame.source.is_some() && frame.source == stop.place.frame.source));
+            let mut ranks = &hub.picture().states.ranks_where(is_there) & &row.ranks;
+            if ranks.is_empty() || !row.breakpoint.enabled || row.breakpoint.hits > 1 {
+                continue;
+            } else if let Some(expression) = row.breakpoint.condition.clone() {
+                let is_false = |answer: &Answer| matches!(answer, Answer::Value { text, .. } if ["0", "false", ".FALSE."].contains(&text.as_str()));
+                ranks -=
+                    &hub.ask(ranks.clone(), Query::Evaluate { expression, format: None }).await?.ranks_where(is_false);
+            }
+            match row.breakpoint.trigger.clone() {
+                Trigger::Log { format, arguments, .. } => {
+                    let printed = hub.ask(ranks, Query::Format { format, arguments }).await?;
+                    printed.iter().for_each(|(ranks, text)| {
+                        wire::output("console", &format!("[{ranks}] {}", show::text(text, None)))
+                    });
+                }
+                _ => hit |= &ranks,
+            }
+        }
+        Ok(hit)
     }
 
     /// Those that have bound, and those that the console or the page has set or deleted.

@@ -97,8 +97,10 @@ pub fn text(value: &Value) -> String {
 
 impl Config {
     pub fn read(arguments: &Value) -> Result<Self> {
-        let mut config: Self =
-            serde_path_to_error::deserialize(arguments).context("the launch configuration has an error")?;
+        let mut config: Self = serde_path_to_error::deserialize(
+            Some(arguments).filter(|given| !given.is_null()).unwrap_or(&Value::Object(Map::new())),
+        )
+        .context("the launch configuration has an error")?;
         config.cwd = config.cwd.filter(|folder| !folder.is_empty());
         config.profile = config.profile.filter(|name| !name.is_empty());
         ensure!(

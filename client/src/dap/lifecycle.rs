@@ -209,14 +209,17 @@ impl Adapter {
         Ok(Value::Null)
     }
 
-    /// Tells whether it has let the ranks run on from their start.
-    pub fn go_on(&self) -> Result<bool> {
+    /// Lets the ranks run on from their start, unless the user is to see that. Tells whether it has.
+    pub async fn go_on(&self) -> Result<bool> {
         let hub = self.hub()?;
-        let goes_on = self.life.goes_on.take() && !hub.picture().stopped().is_empty();
-        if goes_on {
-            super::threads::report_failure(hub.resume(hub.all(), Motion::Continue));
+        if !self.life.goes_on.take() {
+            return Ok(false);
         }
-        Ok(goes_on)
+        let moving = &hub.picture().stopped() - &self.hit_at_start().await?;
+        if !moving.is_empty() {
+            super::threads::report_failure(hub.resume(moving.clone(), Motion::Continue));
+        }
+        Ok(!moving.is_empty() && hub.picture().stopped().is_empty())
     }
 
     pub async fn restart(&self) -> Result<Value> {

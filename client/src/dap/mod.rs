@@ -46,9 +46,11 @@ pub async fn run() -> Result<i32> {
     let mut messages = wire::open()?;
     Proxy::install(lifecycle::note, |question| wire::event("dbg.question", json!(question)));
     let adapter = Rc::new(Adapter::default());
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
     loop {
         let message = tokio::select! {
             message = messages.recv() => message,
+            _ = terminate.recv() => None,
             () = adapter.done.notified() => return Ok(0),
         };
         let Some(message) = message else {

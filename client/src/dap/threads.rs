@@ -248,7 +248,7 @@ impl Adapter {
     }
 
     pub async fn on_stopped(&self, ranks: &RankSet, faults: &RankSet) -> Result<()> {
-        if !self.life.is_configured() || self.go_on()? {
+        if !self.life.is_configured() || self.go_on().await? {
             return Ok(());
         }
         self.regroup().await?;

@@ -83,10 +83,12 @@ impl Row {
         if let Some((_, value)) = groups.next_if(|(ranks, _)| *ranks == asked) {
             return value.clone();
         }
-        let mut shown: Vec<_> =
-            groups.take(SUMMED).map(|(ranks, value)| format!("[{}] {value}", brief(ranks))).collect();
-        shown.extend((self.values.len() > SUMMED).then(|| format!("… {} values", self.values.len())));
-        shown.join("  ")
+        let shown = groups
+            .take(SUMMED)
+            .map(|(ranks, value)| format!("[{}] {value}", brief(ranks)))
+            .collect::<Vec<_>>()
+            .join("  ");
+        if self.values.len() > SUMMED { format!("{} values: {shown} …", self.values.len()) } else { shown }
     }
 }
 

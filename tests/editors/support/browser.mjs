@@ -4,14 +4,15 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
+import { TIMEOUT } from "./places.mjs";
 
 export async function newPage(t, options) {
   const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu"] });
   const page = await browser.newPage({ viewport: { width: 1440, height: 860 }, ...options });
-  page.setDefaultTimeout(45_000);
+  page.setDefaultTimeout(TIMEOUT);
   t.after(async () => {
-    if (!t.passed) await screenshot(page, "failed");
+    await screenshot(page, `last-${t.name.slice(0, 4)}`);
     await browser.close();
   });
   return page;

@@ -1,10 +1,11 @@
 // Microsoft's test client, with every message of the adapter checked against the protocol's schema.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { DebugClient } from "@vscode/debugadapter-testsupport";
 import Ajv from "ajv-draft-04";
-import { tool } from "./places.mjs";
+import { inTime, tool } from "./places.mjs";
 
 const SCHEMA = "debugpy/_vendored/pydevd/_pydevd_bundle/_debug_adapter/debugProtocol.json";
 const ajv = new Ajv({ strict: false, validateFormats: false });
@@ -57,6 +58,12 @@ export class Client extends DebugClient {
     this.emit("unread");
   }
 
+  send(command, args) {
+    return inTime(super.send(command, args), () => `no response to ${command} after ${this.recent()}`);
+  }
+
+  recent = () => JSON.stringify(this.unread.filter(({ event }) => event !== "dbg.changed").slice(-6));
+
   ask = async (command, args) => (await this.send(command, args)).body;
 
   /** Takes the first message of this name that fits, whether it has come already or not. */
@@ -64,13 +71,7 @@ export class Client extends DebugClient {
     for (;;) {
       const index = this.unread.findIndex((own) => (own.event ?? own.command) === name && fits(own.body));
       if (index >= 0) return this.unread.splice(index, 1).map((own) => (own.event ? own.body : own))[0];
-      await new Promise((resolve, reject) => {
-        const late = setTimeout(
-          () => reject(new Error(`no ${name} after ${JSON.stringify(this.unread.slice(-8))}`)),
-          60_000,
-        );
-        this.once("unread", () => resolve(clearTimeout(late)));
-      });
+      await inTime(once(this, "unread"), () => `no ${name} after ${this.recent()}`);
     }
   }
 
@@ -121,6 +122,7 @@ export class Client extends DebugClient {
   }
 
   async move(command, { threadId }, more) {
+    this.unread = this.unread.filter((own) => own.event !== "stopped");
     await this.send(command, { threadId, ...more });
     return this.stop();
   }
@@ -129,7 +131,7 @@ export class Client extends DebugClient {
 
   async leave(args = {}) {
     await this.disconnectRequest(args);
-    assert.equal(await this.process.ended, 0);
+    assert.equal(await this.process.ended(), 0);
   }
 }
 

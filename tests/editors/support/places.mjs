@@ -17,6 +17,15 @@ export function line(program, marker) {
   return index + 1;
 }
 
+/** Reached only when a test fails. */
+export const TIMEOUT = Number(process.env.TEST_TIMEOUT_MS ?? 90_000);
+
+export function inTime(promise, complaint) {
+  let timer;
+  const late = new Promise((_, reject) => (timer = setTimeout(() => reject(new Error(complaint())), TIMEOUT)));
+  return Promise.race([promise, late]).finally(() => clearTimeout(timer));
+}
+
 function copyFixtures(to) {
   for (const folder of ["programs", "stand-ins"]) cpSync(join(ROOT, "tests", folder), to, { recursive: true });
 }
@@ -24,24 +33,27 @@ function copyFixtures(to) {
 /** A process that ends with the test. `until` waits for a pattern in what it has printed since the last. */
 function started(t, command, words, options) {
   const child = spawn(command, words, options);
-  child.ended = new Promise((resolve) => child.on("exit", resolve));
+  const exit = new Promise((resolve) => child.on("exit", resolve));
+  child.ended = () => inTime(exit, () => `${words.at(-1)} does not end`);
   let [seen, wake] = ["", () => {}];
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (data) => wake((seen += data)));
   child.on("close", () => wake((child.isClosed = true)));
   child.stdin.on("error", () => {});
   child.until = async (pattern) => {
-    for (let match; ; await new Promise((resolve) => (wake = resolve))) {
+    for (let match; ; await inTime(new Promise((resolve) => (wake = resolve)), () => `no ${pattern} in:\n${seen}`)) {
       if ((match = pattern.exec(seen))) return ((seen = seen.slice(match.index + match[0].length)), match);
       if (child.isClosed) throw new Error(`no ${pattern} in:\n${seen}`);
     }
   };
-  child.unread = () => seen;
-  t.after(() => (child.kill(), child.ended));
+  t.after(() => (child.kill(), child.ended().finally(() => child.kill("SIGKILL"))));
   return child;
 }
 
+const HOMES = mkdtempSync(join(tmpdir(), "dbg-"));
+process.on("exit", () => rmSync(HOMES, { recursive: true, force: true }));
+
 export function home(t, build = "true") {
-  const path = mkdtempSync(join(tmpdir(), "dbg-test-"));
+  const path = mkdtempSync(join(HOMES, "home-"));
   copyFixtures(path);
   mkdirSync(join(path, "simulated"));
   symlinkSync(join(BUILT, "examples/simulated-job"), join(path, "simulated/mpirun"));
@@ -56,8 +68,6 @@ export function home(t, build = "true") {
     start: (text) => started(t, "bash", ["-ec", text], { cwd: path, env }),
   };
   own.ok(build);
-  // After the processes that are started later.
-  process.on("exit", () => rmSync(path, { recursive: true, force: true }));
   return own;
 }
 

@@ -51,7 +51,8 @@ impl Debuggee {
         let types = self.gdb.call(&format!("-stack-list-variables {} --simple-values", self.scope())).await?;
         let mut variables = Vec::<Variable>::new();
         for ((name, value), typed) in values.into_iter().zip(types.list("variables")) {
-            let mut variable = outline::variable(name.clone(), name, typed.owned("type"), &value);
+            let type_name = self.with_bounds(typed.owned("type"), &name).await?;
+            let mut variable = outline::variable(name.clone(), name, type_name, &value);
             if variables.iter().any(|inner| inner.name == variable.name) {
                 (variable.path, variable.parts) = (None, Parts::None);
             }
@@ -73,12 +74,20 @@ impl Debuggee {
         Ok(variable)
     }
 
+    /// The declared type of a Fortran array may leave them open.
+    async fn with_bounds(&mut self, type_name: String, expression: &str) -> Result<String> {
+        let Some((element, _)) = type_name.split_once(" (:") else { return Ok(type_name) };
+        let whole = optional(self.type_of(expression, true).await)?.unwrap_or_default();
+        Ok(whole.rsplit_once(" (").map_or(type_name.clone(), |(_, bounds)| format!("{element} ({bounds}")))
+    }
+
     async fn is_fortran(&mut self) -> Result<bool> {
         Ok(self.selected_frame().await?.text("fullname").is_some_and(crate::engine::code::is_fortran))
     }
 
     async fn part(&mut self, name: String, expression: String, type_name: String) -> Result<Variable> {
-        let value = self.value_or_error(&expression).await?;
+        let (type_name, value) =
+            (self.with_bounds(type_name, &expression).await?, self.value_or_error(&expression).await?);
         let value = if value.contains(TOO_LARGE) { outline::LARGE } else { referent(&value) };
         Ok(outline::variable(name, expression, type_name, value))
     }
