@@ -23,6 +23,10 @@ fn rewrites_keep_comments_and_links() {
         &home.ok("dbg profile show small"),
         "setup = [\"module load gdb\"]\n\n[profiles.small.options]\nthreads = 4",
     );
+    assert_eq!(
+        home.ok("dbg profile edit small --unset port >/dev/null; dbg profile list"),
+        "big    new\nsmall  me@small\n"
+    );
     home.ok("dbg profile remove small");
     assert_eq!(
         home.ok("cat kept.toml"),

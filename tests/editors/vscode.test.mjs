@@ -77,22 +77,25 @@ async function openEditor(t, { desk }, launchJson) {
       .getByRole("button", { name, exact: typeof name === "string" })
       .last()
       .click();
-  return { page, has, pick, webview, answer, press, command: (name) => pick("F1", name) };
+  const run = (name) => page.locator(".command-center").getByRole("button", { name }).click();
+  return { page, has, pick, webview, answer, press, run, command: (name) => pick("F1", name) };
 }
 
 async function widenSideBar(page) {
   const { x, width } = await page.locator(".part.sidebar").boundingBox();
   await page.mouse.move(x + width, 400);
   await page.mouse.down();
-  await page.mouse.move(x + 520, 400, { steps: 4 });
+  await page.mouse.move(x + 470, 400, { steps: 4 });
   await page.mouse.up();
 }
 
 test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a launch", async (t) => {
   const own = cluster(t);
-  const { page, has, pick, webview, answer, press, command } = await openEditor(t, own);
+  const { page, has, pick, webview, answer, press, run, command } = await openEditor(t, own);
   await page.getByRole("tab", { name: "Clusters" }).click();
-  await page.locator(".welcome-view").getByText("Add a Cluster", { exact: true }).click();
+  // code-server is a remote window, as one of Remote-SSH is.
+  await has(".monaco-list-row", "this machine");
+  await press("Add a Cluster");
   let form = await webview("#host");
   await form.getByLabel("Name").fill("c");
   await form.getByLabel("Login node").fill("login otp");
@@ -113,7 +116,10 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   assert.equal(own.desk.ok("secret-tool lookup service dbg"), "alice-password");
   await has(".monaco-list-row", "dbg --connect COMMAND");
 
-  await pick("Control+p", `ring.c:${line("ring.c", "SECOND")}`, "ring.c");
+  await page.getByRole("tab", { name: /^Explorer/ }).click();
+  await page.getByRole("treeitem", { name: "ring.c" }).dblclick();
+  await has(".view-lines", "include");
+  await pick("Control+g", `${line("ring.c", "SECOND")}`);
   await has(".statusbar-item", `Ln ${line("ring.c", "SECOND")},`);
   await page.keyboard.press("F9");
   const job = own.start("n1", "exec dbg --connect mpirun -H n1:4,n2:4 -n 6 ./ring");
@@ -149,9 +155,10 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   const row = page.locator(".debug-call-stack .monaco-list-row", { hasText: "↳ rank 1" });
   await row.hover();
   await row.getByRole("button", { name: "Open into Ranks or Threads" }).click();
-  await row.click();
-  await page.keyboard.press("ArrowDown");
-  await page.keyboard.press("Enter");
+  await has(".debug-call-stack", "thread 2");
+  await row.locator(".monaco-tl-twistie").click();
+  const exchanges = page.locator(".debug-call-stack .stack-frame", { hasText: "exchange" });
+  await exchanges.nth(1).click();
   await shows(variable("seed"), /=\s*17$/);
   await screenshot(page, "vscode-opened");
   await command("dbg: Close Opened Ranks");
@@ -159,17 +166,22 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   await grid.getByLabel("Focus", { exact: true }).fill("5");
   await grid.getByLabel("Focus", { exact: true }).press("Enter");
   await shows(variable("seed"), /=\s*57$/);
-  await press(/^Step Into/);
+  await run(/^Step Into/);
   await has(".debug-call-stack", "rank 5: mix");
   await grid.getByRole("button", { name: "All", exact: true }).click();
+  await page
+    .locator(".debug-call-stack .monaco-list-row", { hasText: "ranks 0-4,6-7" })
+    .locator(".monaco-tl-twistie")
+    .click();
+  await exchanges.nth(1).waitFor();
+  await exchanges.first().click();
   await shows(variable("seed"), "[0] 7");
   await command("Notifications: Clear All Notifications");
   await screenshot(page, "vscode-8");
-  await page.getByRole("button", { name: "Merged Stacks Section" }).click();
   await shows((await webview("#tree li")).locator("#tree"), /exchange[^]*mix/);
   await page.getByRole("button", { name: "CUDA Section" }).click();
   await shows((await webview("#kernel-table p")).locator("#kernel-table"), "no CUDA debugger");
-  await command("Debug: Continue");
+  await run(/^Continue/);
   await job.until(/rank 7 got/);
   assert.equal(await job.ended(), 0);
 
@@ -192,8 +204,8 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   await has(".editor-instance .view-lines", "dbg");
   await launch("./ring");
   await has(".debug-variables", "argc");
-  await command("Debug: Stop");
-  own.ok("login", "while squeue --me -h | grep -q .; do sleep 0.1; done");
+  await run(/^Stop \(/);
+  await own.start("login", "while squeue --me -h | grep -q .; do sleep 0.1; done").ended();
 
   await command("dbg: Edit Profile");
   await has(".quick-input-list .focused", "login-otp");
@@ -209,14 +221,14 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   await has(".quick-input-list .focused", "login-otp");
   await page.keyboard.press("Enter");
   await press("Remove");
-  await has(".welcome-view", "Add a Cluster");
+  await page.getByRole("treeitem", { name: /^c/ }).waitFor({ state: "detached" });
 });
 
 test("2,048 simulated ranks, the GPU picker and Habana's prompts, from launch.json", async (t) => {
   const own = cluster(t);
   const entry = (name, rest) => ({ type: "dbg", request: "launch", name, ...rest });
   const cuda = `${tool("cuda")}/bin`;
-  const { page, has, pick, webview, answer, command } = await openEditor(t, own, [
+  const { page, has, pick, webview, answer, run } = await openEditor(t, own, [
     entry("ocean", { launcher: "./mpirun -n 2048", program: "/bin/true" }),
     entry("devices", { program: "/bin/true", engine: "cuda", setup: `PATH=$PWD:${cuda}:$PATH`, stopOnEntry: true }),
     entry("simulator", { remote_host: "${command:AskForHostName}", remote_port: "${command:AskForPortNum}" }),
@@ -232,7 +244,7 @@ test("2,048 simulated ranks, the GPU picker and Habana's prompts, from launch.js
   await has(".exception-widget", "SIGSEGV (Segmentation fault) on rank 1365");
   await shows((await webview("#legend button")).locator("#legend"), "inside MPI_Waitall");
   await screenshot(page, "vscode-2048");
-  await command("Debug: Stop");
+  await run(/^Stop \(/);
   await page.locator(".exception-widget").waitFor({ state: "detached" });
 
   own.desk.ok(
@@ -240,8 +252,8 @@ test("2,048 simulated ranks, the GPU picker and Habana's prompts, from launch.js
   );
   await debug("devices");
   await page.locator(".quick-input-list .monaco-list-row", { hasText: "Second" }).click();
-  await has(".debug-call-stack", /entry/i);
-  await command("Debug: Stop");
+  await has(".debug-call-stack .stack-frame", "0x");
+  await run(/^Stop \(/);
 
   await debug("simulator");
   await answer("The host of the TPC simulator", "localhost");

@@ -58,6 +58,8 @@ export class Clusters implements vscode.TreeDataProvider<Node> {
     const listens = this.listening.has(node.name);
     const { Expanded, None } = vscode.TreeItemCollapsibleState;
     return Object.assign(new vscode.TreeItem(node.name, listens || node.runs.length > 0 ? Expanded : None), {
+      // VS Code remembers by id whether an item is open.
+      id: `${listens} ${node.runs.length} ${node.name}`,
       description: `${node.user ? `${node.user}@` : ""}${node.host}${listens ? ", listening" : ""}`,
       iconPath: new vscode.ThemeIcon(listens ? "radio-tower" : "server"),
       contextValue: listens ? "cluster.listening" : "cluster",

@@ -109,6 +109,7 @@ interface Event {
 
 async function onEvent(session: vscode.DebugSession, { event, body }: Event, panels: Panels): Promise<void> {
   if (event === "dbg.changed" || event === "initialized") panels.refresh();
+  if (event === "initialized") await panels.introduce();
   if (event === "dbg.question") await session.customRequest("dbg.answer", { id: body.id, answer: await ask(body) });
   if (
     event === "dbg.failed" &&

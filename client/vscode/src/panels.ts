@@ -13,6 +13,13 @@ export class Panels implements vscode.WebviewViewProvider {
     for (const webview of this.open) void webview.postMessage({ changed: true });
   }
 
+  /** Shows that the panels exist. After this once, the layout is the user's. */
+  async introduce(): Promise<void> {
+    if (this.context.workspaceState.get("introduced")) return;
+    await this.context.workspaceState.update("introduced", true);
+    await vscode.commands.executeCommand("dbg.ranks.focus", { preserveFocus: true });
+  }
+
   async resolveWebviewView(view: vscode.WebviewView): Promise<void> {
     const [{ webview }, page] = [view, vscode.Uri.joinPath(this.context.extensionUri, "page")];
     this.open.add(webview);
