@@ -62,8 +62,9 @@ fn conda_a_child_survives_and_a_dead_server_gives_no_values() {
 
     let mut dbg = home.dbg("--debugger bin/cuda-gdb mpirun.openmpi -n 2 ./steps raise spin");
     dbg.run(&format!("until {}", at("steps.c", "AFTER")));
-    let pid = dbg.run("print (int) getpid()").lines().nth(1).unwrap()[4..].to_owned();
-    home.ok(&format!("kill -KILL $(sed -n 's/TracerPid://p' /proc/{pid}/status)"));
+    // Not by a call in the rank: the server would die with the registers from before it, and the rank would crash.
+    home.ok("for p in /proc/[0-9]*; do [ $p/exe -ef steps ] && grep -qzx OMPI_COMM_WORLD_RANK=1 $p/environ && rank=$p; done
+        kill -KILL $(sed -n 's/TracerPid://p' $rank/status)");
     assert_has(&dbg.event(|event| event["event"] == "stopped").to_string(), "cuda-gdbserver ended unexpectedly");
     assert_has(&dbg.run("print total"), "[0] 30\n[1] lost");
     dbg.process.finish();

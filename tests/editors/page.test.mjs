@@ -76,7 +76,7 @@ test("page and console stay in step at 8 real ranks", async (t) => {
   await has("#status", "ended with status 0");
   await has("#output-lines", "rank 7 got");
   await page.locator("#output-ranks").fill("2, 4");
-  assert.deepEqual((await page.locator("#output-lines span").allInnerTexts()).sort(), ["[2] ", "[4] "]);
+  assert.deepEqual((await page.locator("#output-lines span").allTextContents()).sort(), ["[2] ", "[4] "]);
   await type("quit");
   await has("#alert", "The session has ended");
 });
