@@ -75,6 +75,7 @@ impl Options {
 pub enum Engine {
     #[default]
     Auto,
+    Native,
     Gdb,
     Cuda,
     Oneapi,
@@ -82,10 +83,10 @@ pub enum Engine {
 }
 
 impl Engine {
-    pub const ALL: [Self; 5] = [Self::Auto, Self::Gdb, Self::Cuda, Self::Oneapi, Self::Tpc];
+    pub const ALL: [Self; 6] = [Self::Auto, Self::Native, Self::Gdb, Self::Cuda, Self::Oneapi, Self::Tpc];
 
     pub fn name(self) -> &'static str {
-        ["auto", "gdb", "cuda", "oneapi", "tpc"][self as usize]
+        ["auto", "native", "gdb", "cuda", "oneapi", "tpc"][self as usize]
     }
 }
 

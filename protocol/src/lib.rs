@@ -25,4 +25,4 @@ pub use groups::Groups;
 pub use ranks::{Rank, RankSet};
 
 /// Parts work together only if this is equal. Raise it with every change to a message.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;

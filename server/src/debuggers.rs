@@ -22,6 +22,7 @@ use tokio::process::{Child, ChildStdin, Command};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::Locked;
 use crate::environment::Variables;
 use crate::gpu::tool::{self, Tool};
 use crate::net::door::{Door, Invitation, Reach};
@@ -84,7 +85,7 @@ struct Host {
 
 impl Host {
     async fn serve(self: Arc<Self>, mut link: Link<Request, ()>) -> Result<()> {
-        let running = || self.running.lock().expect("nothing panics under this lock");
+        let running = || self.running.locked();
         let mut pipe = match frame::receive(&mut link).await? {
             Request::Claim => {
                 let _release = self.released.drop_guard_ref();

@@ -13,6 +13,7 @@ mod records;
 pub mod relay;
 pub mod session;
 pub mod submit;
+mod symbols;
 mod sys;
 pub mod ticket;
 pub mod wrapper;
@@ -31,4 +32,15 @@ pub mod role {
     /// Starts one, with the desktop on standard input and output.
     pub const SUBMIT: &str = "__submit";
     pub const RANK: &str = "__rank";
+}
+
+trait Locked<T> {
+    /// A panic of one rank's thread is no reason to fail the others.
+    fn locked(&self) -> std::sync::MutexGuard<'_, T>;
+}
+
+impl<T> Locked<T> for std::sync::Mutex<T> {
+    fn locked(&self) -> std::sync::MutexGuard<'_, T> {
+        self.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
 }

@@ -40,14 +40,14 @@ fn conda_auto_says_what_it_chose_and_what_is_unavailable() {
     assert_has(&run("~/bin", "./script"), "engine cuda");
     assert_has(&run("~/bin", "--engine cuda --debugger gdb ./full"), "unavailable: --debugger names plain gdb");
     assert_has(&home.fails("dbg --batch --gdbserver /absent ./full"), "/absent was not found");
-    assert_has(&run("~/bin", "--engine gdb ./full"), "stopped in main");
+    assert_has(&run("~/bin", "--engine native ./full"), "stopped in main");
     let plain = run("~/absent", "./full");
     assert_has(
         &plain,
-        "engine gdb, for the host code only. Breakpoints, steps and variables in kernels are unavailable",
+        "engine native, for the host code only. Breakpoints, steps and variables in kernels are unavailable",
     );
     assert_has(&plain, "cuda-gdb with cuda-gdbserver was not found");
-    assert_has(&home.ok("PATH=~/bin:$PATH dbg --batch ./steps"), "[0] engine gdb\n");
+    assert_has(&home.ok("PATH=~/bin:$PATH dbg --batch ./steps"), "[0] engine native\n");
     home.assert_nothing_left();
 }
 
@@ -63,8 +63,10 @@ fn conda_a_child_survives_and_a_dead_server_gives_no_values() {
     let mut dbg = home.dbg("--debugger bin/cuda-gdb mpirun.openmpi -n 2 ./steps raise spin");
     dbg.run(&format!("until {}", at("steps.c", "AFTER")));
     // Not by a call in the rank: the server would die with the registers from before it, and the rank would crash.
-    home.ok("for p in /proc/[0-9]*; do [ $p/exe -ef steps ] && grep -qzx OMPI_COMM_WORLD_RANK=1 $p/environ && rank=$p; done
-        kill -KILL $(sed -n 's/TracerPid://p' $rank/status)");
+    home.ok(
+        "for p in /proc/[0-9]*; do [ $p/exe -ef steps ] && grep -qzx OMPI_COMM_WORLD_RANK=1 $p/environ && rank=$p; done
+        kill -KILL $(sed -n 's/TracerPid://p' $rank/status)",
+    );
     assert_has(&dbg.event(|event| event["event"] == "stopped").to_string(), "cuda-gdbserver ended unexpectedly");
     assert_has(&dbg.run("print total"), "[0] 30\n[1] lost");
     dbg.process.finish();
@@ -177,7 +179,7 @@ fn conda_some_ranks_get_cuda_gdb_through_connect_back_and_one_s_dies() {
     );
     let mut desk = cluster.dbg("listen c --accept");
     desk.notice("[1,4] engine cuda, with cuda-gdb 13.2");
-    desk.notice("[0,2-3,5] engine gdb");
+    desk.notice("[0,2-3,5] engine native");
     desk.run(&format!("break {}", at("ring.c", "FIRST")));
     assert_has(&desk.run("continue"), "[0-5] breakpoint 1 in exchange");
     assert_eq!(desk.run("info cuda devices").lines().nth(1), Some("[1,4] none"));

@@ -1,4 +1,4 @@
-//! Runs the sessions in tests/scenarios, on this machine, through connect-back, and with cuda-gdb on host code.
+//! Runs the sessions in tests/scenarios, on this machine with each engine, through connect-back, and with cuda-gdb on host code.
 //!
 //! | Line | Meaning |
 //! |---|---|
@@ -30,6 +30,11 @@ macro_rules! scenarios {
             #[test]
             fn local() {
                 super::local(stringify!($name), "");
+            }
+
+            #[test]
+            fn under_gdb() {
+                super::local(stringify!($name), "--engine gdb");
             }
 
             #[test]

@@ -13,7 +13,7 @@ const FIELDS: Field[] = [
   { key: "launcher", label: "Launcher", hint: "Your own command, or options for the usual one" },
   { key: "ranks", label: "Ranks" },
   { key: "threads", label: "OpenMP threads" },
-  { key: "engine", label: "Engine", choices: ["auto", "gdb", "cuda", "oneapi", "tpc"] },
+  { key: "engine", label: "Engine", choices: ["auto", "native", "gdb", "cuda", "oneapi", "tpc"] },
   { key: "setup", label: "Set-up lines", hint: "module load mpich", lines: true },
   { key: "source", label: "Source folder", hint: "On this machine" },
   { key: "sync", label: "Copy the sources", choices: ["as in the profile", "off", "push", "pull"] },

@@ -78,7 +78,7 @@ fn take(wrapper: &Socket, events: &UnboundedSender<Intake>, chooser: &Chooser, r
 
 fn follow(root: i32, named: Option<&Path>) -> Result<i32, String> {
     loop {
-        let (pid, event) = ptrace::wait().map_err(|error| format!("was lost: {error}"))?;
+        let (pid, event) = ptrace::wait(ptrace::ANY).map_err(|error| format!("was lost: {error}"))?;
         if let (ptrace::Event::Exec, Some(launcher)) = (&event, launcher::of_process(pid)) {
             sys::process::send(pid, Signal::KILL);
             return Err(format!(
@@ -89,7 +89,7 @@ fn follow(root: i32, named: Option<&Path>) -> Result<i32, String> {
         let _ = match event {
             ptrace::Event::Exec if program::is_program(pid, named) => {
                 sys::process::send(pid, Signal::STOP);
-                let _ = ptrace::detach(pid);
+                let _ = ptrace::detach(pid, 0);
                 return Ok(pid);
             }
             ptrace::Event::Ended(status) if pid == root => {
@@ -106,8 +106,8 @@ fn follow(root: i32, named: Option<&Path>) -> Result<i32, String> {
             }
             ptrace::Event::Ended(_) => continue,
             ptrace::Event::Suspended => ptrace::listen(pid),
-            ptrace::Event::Exec => ptrace::resume(pid, 0),
-            ptrace::Event::Other(signal) => ptrace::resume(pid, signal),
+            ptrace::Event::Signal(signal) => ptrace::resume(pid, signal),
+            _ => ptrace::resume(pid, 0),
         };
     }
 }

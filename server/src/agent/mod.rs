@@ -27,8 +27,7 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::MissedTickBehavior;
 
-use crate::engine::gdb::GdbEngine;
-use crate::engine::{Engine, Event, Origin as Start};
+use crate::engine::{Engine, Engines, Event, Origin as Start};
 use crate::environment::host_name;
 use crate::gpu::choice::Chooser;
 use crate::gpu::tpc;
@@ -71,7 +70,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     dbg_protocol::log::send_to(move |line| drop(log.send(FromAgent::Log(line.into()))));
     tracing::info!("runs on {}", host_name());
     let mut agent = Agent {
-        engine: Box::new(GdbEngine::new(&setup, engine_events)),
+        engine: Box::new(Engines::new(&setup, engine_events)),
         origin: if setup.attach.is_some() { Start::Attached } else { Start::Launched },
         chooser: Arc::new(Chooser::new(&setup, node_news)),
         pumps: Pumps::new(outgoing.clone()),

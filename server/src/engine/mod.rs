@@ -3,18 +3,23 @@
 
 mod code;
 pub mod gdb;
+mod native;
 mod outline;
+mod selection;
 mod shape;
+mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use dbg_protocol::action::Action;
+use dbg_protocol::agent::NodeSetup;
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::State;
 use dbg_protocol::{Rank, RankSet};
 use futures_util::future::BoxFuture;
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::net::door::Invitation;
 
@@ -24,7 +29,17 @@ pub struct Debugger {
     pub family: Family,
 }
 
+impl Debugger {
+    fn is_for_cpu(&self) -> bool {
+        matches!(self.family, Family::Cpu | Family::Native { .. })
+    }
+}
+
 pub enum Family {
+    /// It only assists the native engine. `lack` tells why there is none, if so.
+    Native {
+        lack: Option<String>,
+    },
     Cpu,
     /// `host` runs cuda-gdb, if the node lacks it.
     Cuda {
@@ -48,6 +63,41 @@ pub trait Engine {
 
     /// Kills the ranks, or else lets them go with no trap left in them.
     fn end(self: Box<Self>, kill: bool) -> BoxFuture<'static, ()>;
+}
+
+/// One job may mix them, rank by rank.
+pub struct Engines {
+    all: [(Box<dyn Engine>, RankSet); 2],
+}
+
+impl Engines {
+    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Self {
+        let native = Box::new(native::NativeEngine::new(setup, events.clone()));
+        Self { all: [(Box::new(gdb::GdbEngine::new(setup, events)), RankSet::default()), (native, RankSet::default())] }
+    }
+}
+
+impl Engine for Engines {
+    fn adopt(&mut self, rank: Rank, pid: i32, origin: Origin, debugger: Arc<Debugger>) {
+        let (engine, ranks) = &mut self.all[usize::from(matches!(debugger.family, Family::Native { .. }))];
+        ranks.insert(rank);
+        engine.adopt(rank, pid, origin, debugger);
+    }
+
+    fn act(&mut self, id: RequestId, ranks: &RankSet, action: &Action) {
+        let [(gdb, _), (native, own)] = &mut self.all;
+        native.act(id, &(ranks & own), action);
+        gdb.act(id, &(ranks - own), action);
+    }
+
+    fn freeze(&mut self) {
+        self.all.iter_mut().for_each(|(engine, _)| engine.freeze());
+    }
+
+    fn end(self: Box<Self>, kill: bool) -> BoxFuture<'static, ()> {
+        let ends = futures_util::future::join_all(self.all.map(|(engine, _)| engine.end(kill)));
+        Box::pin(async { drop(ends.await) })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -20,6 +20,28 @@ pub fn variable(name: String, expression: String, type_name: String, value: &str
     Variable { name, value, type_name, path: Some(Path::of(expression)), parts }
 }
 
+pub fn too_large(name: &str) -> String {
+    format!("<large; `print {name}` shows it in pages>")
+}
+
+pub fn registers(rows: Vec<(String, String)>) -> Vec<Variable> {
+    let register = |(name, value): (String, String)| {
+        let path = Some(Path::of(format!("${name}")));
+        Variable { name, value, type_name: String::new(), path, parts: Parts::None }
+    };
+
+    rows.into_iter().map(register).collect()
+}
+
+/// `locals` start with those of the innermost block.
+pub fn without_paths_to_hidden(mut locals: Vec<Variable>) -> Vec<Variable> {
+    let mut names = std::collections::HashSet::new();
+    for hidden in locals.iter_mut().filter(|local| !names.insert(local.name.clone())) {
+        (hidden.path, hidden.parts) = (None, Parts::None);
+    }
+    locals
+}
+
 fn parts(type_name: &str, value: &str) -> Parts {
     let indexed = |length| if length == 0 { Parts::None } else { Parts::Indexed(length) };
     let unquoted = value.split(['"', '\'']).next().unwrap_or_default();

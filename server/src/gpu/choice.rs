@@ -16,12 +16,13 @@ use super::cuda;
 use super::eu::{self, Lease};
 use super::tool::{self, Tool};
 use super::tpc::{self, Simulators};
+use crate::Locked;
 use crate::debuggers;
 use crate::engine::{Debugger, Family};
 use crate::environment::{Variables, host_name};
 use crate::net::door::Invitation;
 use crate::program::device::DeviceCode;
-use crate::program::{file_id, file_name};
+use crate::program::{elf, file_id, file_name};
 
 const LEVEL_ZERO_DEBUGGING: &str = "ZET_ENABLE_PROGRAM_DEBUGGING";
 
@@ -51,6 +52,7 @@ pub struct Chooser {
     session: UnboundedSender<FromAgent>,
     pub provisions: watch::Sender<Provisions>,
     programs: Mutex<HashMap<Option<(u64, u64)>, DeviceCode>>,
+    gdb: std::sync::OnceLock<Option<PathBuf>>,
     cuda: OnceCell<Result<Found, Obstacle>>,
     gpus: OnceCell<Option<Vec<String>>>,
     oneapi: OnceCell<Result<Found, Obstacle>>,
@@ -66,6 +68,7 @@ impl Chooser {
             variables: std::env::vars_os().chain(setup.debugger_variables.clone()).collect(),
             provisions: watch::Sender::new(setup.provisions.clone()),
             programs: Mutex::default(),
+            gdb: Default::default(),
             cuda: OnceCell::new(),
             gpus: OnceCell::new(),
             oneapi: OnceCell::new(),
@@ -76,7 +79,7 @@ impl Chooser {
     }
 
     pub fn simulators(&self) -> MutexGuard<'_, Simulators> {
-        self.simulators.lock().expect("nothing panics under this lock")
+        self.simulators.locked()
     }
 
     /// Before a rank starts: readies the node, and returns the variables that the rank needs.
@@ -136,14 +139,12 @@ impl Chooser {
                 Err(Obstacle::Missing("`dbg attach --simulator HOST:PORT` joins a simulator that runs already".into()))
             }
             Engine::Tpc if !self.simulators().has(rank) => Err(too_late(tpc::VARIABLE)),
-            Engine::Tpc => {
-                Ok((self.cpu_debugger()?, "the simulator's own debugger for kernels, and gdb for the host".into()))
-            }
+            Engine::Tpc => Ok((self.cpu_debugger(&program)?, "the simulator's own debugger for kernels".into())),
             _ => {
                 if self.is_automatic() || self.options.gpu_ranks.is_some() {
-                    say("engine gdb".into());
+                    say(format!("engine {}", self.cpu_engine(&program).name()));
                 }
-                return self.cpu_debugger();
+                return self.cpu_debugger(&program);
             }
         };
         match self.usable(found)? {
@@ -159,8 +160,11 @@ impl Chooser {
                             "the program can fork, and cuda-gdbserver would kill its children; install cuda-gdb on {}",
                             host_name()
                         );
-                        return self
-                            .host_only(rank, self.usable(Err(Obstacle::Missing(cause)))?.err().unwrap_or_default());
+                        return self.host_only(
+                            rank,
+                            &program,
+                            self.usable(Err(Obstacle::Missing(cause)))?.err().unwrap_or_default(),
+                        );
                     }
                     _ => {}
                 }
@@ -170,16 +174,17 @@ impl Chooser {
                 }
                 Ok(debugger)
             }
-            Err(cause) => self.host_only(rank, cause),
+            Err(cause) => self.host_only(rank, &program, cause),
         }
     }
 
-    fn host_only(&self, rank: Rank, cause: String) -> Result<Arc<Debugger>> {
+    fn host_only(&self, rank: Rank, program: &Path, cause: String) -> Result<Arc<Debugger>> {
         let text = format!(
-            "engine gdb, for the host code only. Breakpoints, steps and variables in kernels are unavailable: {cause}"
+            "engine {}, for the host code only. Breakpoints, steps and variables in kernels are unavailable: {cause}",
+            self.cpu_engine(program).name()
         );
         let _ = self.session.send(FromAgent::Remark(RankSet::one(rank), text));
-        self.cpu_debugger()
+        self.cpu_debugger(program)
     }
 
     /// Undoes what `prepare` did to the node. `own` are the job's processes.
@@ -198,7 +203,7 @@ impl Chooser {
             Ok(found) => Ok(Ok(found)),
             Err(Obstacle::Unwanted) => Ok(Err("--debugger names plain gdb, here or in the profile".into())),
             Err(Obstacle::Missing(cause)) if self.is_automatic() => Ok(Err(cause)),
-            Err(Obstacle::Missing(cause)) => bail!("{cause}. With --engine gdb, the host code can be debugged"),
+            Err(Obstacle::Missing(cause)) => bail!("{cause}. With --engine native, the host code can be debugged"),
             Err(Obstacle::Unfit(cause)) => bail!("{cause}"),
         }
     }
@@ -236,23 +241,42 @@ impl Chooser {
     }
 
     fn code_of(&self, program: &Path) -> DeviceCode {
-        let mut programs = self.programs.lock().expect("nothing panics under this lock");
+        let mut programs = self.programs.locked();
         *programs.entry(file_id(program)).or_insert_with(|| DeviceCode::read(program).unwrap_or_default())
     }
 
+    /// The native engine has never run on aarch64, and takes no programs for other processors or for 32 bits.
+    fn cpu_engine(&self, program: &Path) -> Engine {
+        match self.options.engine {
+            Some(asked @ (Engine::Native | Engine::Gdb)) => asked,
+            _ if cfg!(target_arch = "x86_64")
+                && elf::architecture(program).is_some_and(|own| own == std::env::consts::ARCH) =>
+            {
+                Engine::Native
+            }
+            _ => Engine::Gdb,
+        }
+    }
+
     /// On a node without gdb, a GPU's debugger serves for host code too.
-    fn cpu_debugger(&self) -> Result<Arc<Debugger>> {
-        let for_gpu = self.engine_of_debugger().is_some() && self.options.engine != Some(Engine::Gdb);
+    fn cpu_debugger(&self, program: &Path) -> Result<Arc<Debugger>> {
+        let for_gpu =
+            self.engine_of_debugger().is_some() && !matches!(self.options.engine, Some(Engine::Native | Engine::Gdb));
         let named = self.options.debugger.as_deref();
         let find = |name| tool::find(name, &self.variables);
-        let program = match named.filter(|_| !for_gpu) {
-            Some(name) => find(name).ok_or_else(|| anyhow!(tool::not_found(name)))?,
-            None => ["gdb", named.unwrap_or("gdb"), "cuda-gdb", "gdb-oneapi"]
-                .into_iter()
-                .find_map(find)
-                .ok_or_else(|| anyhow!(tool::not_found("gdb")))?,
+        let gdb = match named.filter(|_| !for_gpu) {
+            Some(name) => Some(find(name).ok_or_else(|| anyhow!(tool::not_found(name)))?),
+            None => self
+                .gdb
+                .get_or_init(|| ["gdb", named.unwrap_or("gdb"), "cuda-gdb", "gdb-oneapi"].into_iter().find_map(find))
+                .clone(),
         };
-        Ok(Arc::new(Debugger { program, family: Family::Cpu }))
+        let family = match (self.cpu_engine(program), gdb.is_none().then(|| tool::not_found("gdb"))) {
+            (Engine::Native, lack) => Family::Native { lack },
+            (_, Some(lack)) => bail!(lack),
+            (_, None) => Family::Cpu,
+        };
+        Ok(Arc::new(Debugger { program: gdb.unwrap_or_default(), family }))
     }
 
     async fn need(&self, need: Need) -> Provisions {

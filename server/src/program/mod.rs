@@ -144,3 +144,16 @@ fn is_likely(path: &Path, file: &Path) -> bool {
     let is_application = || Elf::read(file).is_ok_and(|elf| elf.debug_bytes > 0 || elf.calls_mpi);
     !is_wrapper(path) && (!of_system || file_name(path).starts_with("python") || is_application())
 }
+
+/// The executable as it opens from here, and the process's root folder if that differs from ours.
+pub fn locate(proc: &Path) -> anyhow::Result<(PathBuf, Option<PathBuf>)> {
+    let link = proc.join("exe");
+    let path = link.read_link()?;
+    let contained = proc.join("ns/mnt").read_link().ok() != Path::new("/proc/self/ns/mnt").read_link().ok()
+        || !same_file(&proc.join("root"), "/".as_ref());
+    let root = contained.then(|| proc.join("root"));
+    let inside = root.as_ref().map(|root| root.join(path.strip_prefix("/").unwrap_or(&path)));
+    // A program that was rebuilt while it runs opens only by its link.
+    let executable = [Some(path), inside].into_iter().flatten().find(|path| same_file(path, &link));
+    Ok((executable.unwrap_or(link), root))
+}

@@ -19,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Session;
 use super::job::{Job, Phase};
 use super::launch::Target;
+use crate::Locked;
 use crate::environment;
 use crate::sys::process::Handle;
 
@@ -164,7 +165,7 @@ impl Session {
         });
         self.dismiss_agents().await;
         if status != 0 && !self.job.borrow().run.cut_short {
-            let lines = std::mem::take(&mut *tail.lock().expect("nothing panics under this lock"));
+            let lines = std::mem::take(&mut *tail.locked());
             self.output.push_unless_repeated(lines);
         }
         self.close_tunnels(|_, _| true);
@@ -198,7 +199,7 @@ impl Session {
                     self.output.push(Output { origin: Origin::Launcher, text });
                 }
             } else {
-                let mut tail = tail.lock().expect("nothing panics under this lock");
+                let mut tail = tail.locked();
                 tail.extend(lines);
                 let excess = tail.len().saturating_sub(LAST_WORDS);
                 tail.drain(..excess);

@@ -15,6 +15,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Session;
 use super::job::Job;
+use crate::Locked;
 use crate::allocation::Nodes;
 use crate::debuggers;
 use crate::gpu::eu;
@@ -107,7 +108,7 @@ impl Session {
     }
 
     pub fn tunnels(&self) -> MutexGuard<'_, Tunnels> {
-        self.tunnels.lock().expect("nothing panics under this lock")
+        self.tunnels.locked()
     }
 
     pub fn to_simulator(&self, parcel: Parcel) {

@@ -34,6 +34,7 @@ use output::OutputLog;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
+use crate::Locked;
 use crate::net::card::{self, Folder, Kind};
 use crate::net::door::Door;
 use crate::records::Records;
@@ -199,14 +200,14 @@ async fn call_relay(session: Arc<Session>, card: PathBuf) {
 
 impl Session {
     fn plan(&self) -> Arc<Plan> {
-        self.plan.lock().expect("nothing panics under this lock").clone()
+        self.plan.locked().clone()
     }
 
     async fn revise(&self, command: Option<Vec<String>>, ranks: Option<u32>) -> Result<(String, Option<u32>)> {
         let plan = self.plan().revised(command, ranks).await?;
         anyhow::ensure!(self.job.borrow().phase == Phase::Offered, "the job has been started meanwhile");
         let summary = (plan.description(), plan.count());
-        *self.plan.lock().expect("nothing panics under this lock") = Arc::new(plan);
+        *self.plan.locked() = Arc::new(plan);
         Ok(summary)
     }
 

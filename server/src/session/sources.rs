@@ -7,6 +7,8 @@ use anyhow::{Result, anyhow, ensure};
 use dbg_protocol::source::Text;
 use dbg_protocol::state::{Place, SourceCopy, State};
 
+use crate::Locked;
+
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// A file is read once a run, so that editing it meanwhile does not shift the lines.
@@ -15,7 +17,7 @@ pub struct Sources(Mutex<HashMap<String, Arc<(SourceCopy, Text)>>>);
 
 impl Sources {
     pub fn file(&self, path: &str) -> Result<Arc<(SourceCopy, Text)>> {
-        let mut files = self.0.lock().expect("nothing panics under this lock");
+        let mut files = self.0.locked();
         if let Some(file) = files.get(path) {
             return Ok(file.clone());
         }
@@ -31,7 +33,7 @@ impl Sources {
     }
 
     pub fn forget(&self) {
-        self.0.lock().expect("nothing panics under this lock").clear();
+        self.0.locked().clear();
     }
 
     pub fn add_text(&self, place: &mut Place) {

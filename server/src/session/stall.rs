@@ -8,6 +8,7 @@ use dbg_protocol::RankSet;
 use super::Session;
 use super::control::Tail;
 use super::launch::Target;
+use crate::Locked;
 use crate::allocation::Nodes;
 use crate::submit::scheduler::Scheduler;
 
@@ -44,8 +45,7 @@ impl Session {
                 }
             };
             if let Some(news) = news.filter(|news| *news != told) {
-                self.output
-                    .push_unless_repeated(std::mem::take(&mut *tail.lock().expect("nothing panics under this lock")));
+                self.output.push_unless_repeated(std::mem::take(&mut *tail.locked()));
                 self.change(|job| job.notices.push(news.clone()));
                 told = news;
             }

@@ -151,6 +151,11 @@ impl Handle {
         self.signal(Signal::KILL);
     }
 
+    pub fn catches(&self, signal: i32) -> bool {
+        let status = procfs::process::Process::new(self.pid).and_then(|process| process.status());
+        status.is_ok_and(|status| status.sigcgt & 1 << (signal - 1) != 0)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.stat().is_none_or(|stat| stat.state == 'Z' && stat.num_threads == 1)
     }

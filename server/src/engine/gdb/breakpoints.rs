@@ -13,8 +13,8 @@ use super::mi::{Value, quote};
 use super::process::{LOG_END, LOG_START, optional};
 use super::rank::Debuggee;
 use super::stacks::source_line;
-use crate::engine::Family;
 use crate::engine::code::{self, HOOKS, Hook};
+use crate::engine::{Family, words};
 
 /// A variable of gdb, which is void until the program may have set an MPI error handler.
 pub const HAS_HANDLER: &str = "$dbg_handler";
@@ -219,14 +219,9 @@ impl Debuggee {
     }
 
     async fn watch(&mut self, expression: &str, access: Access, pinned: bool) -> Result<Value> {
-        let too_much = || {
-            anyhow!(
-                "the processor cannot watch {expression}: it has room for four values in memory, of 8 bytes each; watch less, or delete another"
-            )
-        };
         // Newer gdbs accept a value that is too large to read, and then watch nothing.
         if self.value_or_error(&format!("sizeof({expression})")).await?.parse().is_ok_and(|bytes: u64| bytes > 32) {
-            return Err(too_much());
+            return Err(words::no_room_to_watch(expression));
         }
         let command = match access {
             Access::Write => "watch",
@@ -248,7 +243,7 @@ impl Debuggee {
         let new = listed["BreakpointTable"].list("body").iter().find(is_new);
         // gdb keeps a watchpoint that does not fit, or checks it after each instruction, which no job would survive.
         match new.filter(|row| inserted.is_err() || row.text("type") == Some("watchpoint")) {
-            Some(_) => Err(too_much()),
+            Some(_) => Err(words::no_room_to_watch(expression)),
             None => inserted.map(|_| Value::Tuple(vec![("bkpt".into(), new.cloned().unwrap_or_default())])),
         }
     }
@@ -286,7 +281,7 @@ impl Debuggee {
         let inserted = self.gdb.call(&format!("-break-insert {} -d {}", self.scope(), mi_location(location))).await?;
         self.gdb.call(&format!("-break-delete {}", inserted["bkpt"].owned("number"))).await?;
         let frame = locations(&inserted).into_iter().next().unwrap_or_default();
-        ensure!(frame.source.is_some(), "there is no line information for that; `disassemble` shows instructions");
+        ensure!(frame.source.is_some(), words::NO_LINES);
         Ok(Answer::Place { place: Place { frame, ..Place::default() }.into(), address: 0 })
     }
 

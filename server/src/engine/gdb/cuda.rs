@@ -16,6 +16,7 @@ use super::pages::PAGE;
 use super::process::{News, optional};
 use super::rank::Debuggee;
 use crate::engine::Family;
+use crate::engine::words::without_cuda;
 use crate::net::door::Invitation;
 use crate::{debuggers, sys};
 
@@ -152,8 +153,4 @@ impl Debuggee {
         };
         Ok(origin())
     }
-}
-
-fn without_cuda() -> Answer {
-    Answer::Unavailable("no CUDA debugger; that needs --engine cuda, and the rank in --gpu-ranks".into())
 }

@@ -6,6 +6,12 @@ use super::process::optional;
 use super::rank::Debuggee;
 
 impl Debuggee {
+    pub async fn printf(&mut self, format: &str, arguments: &[String]) -> Result<String> {
+        let (format, arguments) = self.spell_format(format, arguments).await?;
+        let arguments: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
+        self.ask_about(&format!("printf \"{format}\""), &arguments).await
+    }
+
     /// Before version 14, gdb has `%V` only by way of Python.
     pub async fn spell_format(&mut self, format: &str, arguments: &[String]) -> Result<(String, Vec<String>)> {
         let is_known = !format.contains("%V") || optional(self.gdb.console("printf \"%V\", 0").await)?.is_some();

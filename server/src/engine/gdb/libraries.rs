@@ -16,6 +16,7 @@ use super::mi::Value;
 use super::process::optional;
 use super::rank::Debuggee;
 use crate::engine::code::{self, HOOKS};
+use crate::engine::{Family, words};
 use crate::program::{file_name, modified};
 
 pub struct Libraries {
@@ -103,7 +104,7 @@ impl Debuggee {
         })
         .await?;
         self.libraries.all.iter_mut().for_each(|library| library.examined = true);
-        self.set_hooks(&hooks).await
+        if matches!(self.debugger.family, Family::Native { .. }) { Ok(()) } else { self.set_hooks(&hooks).await }
     }
 
     /// Tells whether any of the wanted libraries was still unread.
@@ -129,13 +130,9 @@ impl Debuggee {
     }
 
     pub fn list_libraries(&self) -> Answer {
-        let line = |library: &Library| match self.node.debug_bytes(&library.path) {
-            0 => library.name.clone(),
-            _ => format!("{} (with debug information)", library.name),
-        };
-        let mut lines: Vec<_> = self.libraries.all.iter().map(line).collect();
-        lines.sort();
-        Answer::Text(if lines.is_empty() { "none".into() } else { lines.join("\n") })
+        words::list_libraries(
+            self.libraries.all.iter().map(|library| (&*library.name, self.node.debug_bytes(&library.path) > 0)),
+        )
     }
 
     pub async fn source_files(&mut self) -> Result<Answer> {

@@ -1,5 +1,7 @@
 //! The gdb engine: one gdb process a rank, spoken to over MI.
 
+mod assistant;
+mod assistants;
 mod breakpoints;
 mod cuda;
 mod formats;
@@ -22,6 +24,8 @@ mod values;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use assistant::{Errand, Visit};
+pub use assistants::{Assistants, Heard};
 use dbg_protocol::action::Action;
 use dbg_protocol::agent::NodeSetup;
 use dbg_protocol::answer::Answer;

@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Notify, OnceCell};
 
 use super::process::{Died, Gdb};
+use crate::Locked;
 use crate::engine::{Debugger, Event, Family};
 use crate::environment::Variables;
 use crate::program::{self, elf};
@@ -98,8 +99,7 @@ impl Node {
             _ => Gdb::start(self.command(debugger, pid, removed)?, abandon.clone()).await,
         };
         // A GPU's debugger loads the same driver libraries as its rank.
-        let (first, second) =
-            if matches!(debugger.family, Family::Cpu) { (HAZARDS, &[][..]) } else { (&HAZARDS[1..], HAZARDS) };
+        let (first, second) = if debugger.is_for_cpu() { (HAZARDS, &[][..]) } else { (&HAZARDS[1..], HAZARDS) };
         match start(first).await {
             Err(error) if error.is::<Died>() => start(second).await,
             result => result,
@@ -108,7 +108,7 @@ impl Node {
     }
 
     fn arguments(&self, debugger: &Debugger) -> Vec<String> {
-        let own = if matches!(debugger.family, Family::Cpu) { CPU_SETTINGS } else { GPU_SETTINGS };
+        let own = if debugger.is_for_cpu() { CPU_SETTINGS } else { GPU_SETTINGS };
         let settings = SETTINGS.iter().chain(own).flat_map(|setting| ["-iex", setting]);
         ["-nx", "-q", "--interpreter=mi2"]
             .into_iter()
@@ -121,7 +121,7 @@ impl Node {
     fn command(&self, debugger: &Debugger, pid: i32, removed: &[&str]) -> Result<Command> {
         let mut command = Command::new(&debugger.program);
         command.args(self.arguments(debugger));
-        if matches!(debugger.family, Family::Cpu) {
+        if debugger.is_for_cpu() {
             command.env(NO_AUTO_ATTACH, "1");
         } else {
             sys::process::as_twin_of(command.as_std_mut(), pid)?;
@@ -154,7 +154,7 @@ impl Node {
     }
 
     fn facts<T>(&self, path: &Path, read: impl FnOnce(&mut FileFacts) -> T) -> T {
-        let mut files = self.files.lock().expect("nothing panics under this lock");
+        let mut files = self.files.locked();
         read(files.entry(program::file_id(path).unwrap_or_default()).or_default())
     }
 }

@@ -263,7 +263,7 @@ impl Debuggee {
         Ok(Answer::Text(format!("{}: {}, {}", rule.signal, word(1, "stop", "nostop"), word(3, "pass", "nopass"))))
     }
 
-    async fn answer(&mut self, query: Query) -> Result<Answer> {
+    pub async fn answer(&mut self, query: Query) -> Result<Answer> {
         match query {
             _ if self.state.is_running() && !(query == Query::Threads && self.listens_while_running()) => {
                 Ok(Answer::Unavailable("running".into()))
@@ -285,10 +285,7 @@ impl Debuggee {
             Query::Stack { depth, all_threads: true } => self.all_stacks(depth).await,
             Query::FullStack { depth } => self.full_stack(depth).await,
             Query::Format { format, arguments } => {
-                let (format, arguments) = self.spell_format(&format, &arguments).await?;
-                let arguments: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
-                let printed = self.ask_about(&format!("printf \"{format}\""), &arguments).await?;
-                Ok(Answer::Text(printed.trim_end_matches('\n').into()))
+                Ok(Answer::Text(self.printf(&format, &arguments).await?.trim_end_matches('\n').into()))
             }
             Query::SourceFiles => self.source_files().await,
             Query::Libraries => Ok(self.list_libraries()),

@@ -8,7 +8,7 @@ use dbg_protocol::state::{Frame, Place, SourceLine};
 use super::mi::{Value, quote};
 use super::process::optional;
 use super::rank::Debuggee;
-use crate::engine::code;
+use crate::engine::{code, selection};
 use crate::program::file_name;
 
 /// No library is this many calls deep.
@@ -89,23 +89,10 @@ impl Debuggee {
     }
 
     pub async fn select_frame(&mut self, choice: FrameChoice) -> Result<Answer> {
-        let level = match choice {
-            FrameChoice::Level(level) => level,
-            FrameChoice::FromHome(step) => self.progress.home_level.saturating_add_signed(step),
-            FrameChoice::Relative(step) if step < 0 && self.level == 0 => bail!("this is the innermost frame"),
-            FrameChoice::Relative(step) => self.level.saturating_add_signed(step),
-        };
+        let level = selection::level_of(choice, self.level, self.progress.home_level)?;
         let frames = self.frames(self.thread, level.min(i32::MAX as u32) + 1).await?;
-        let outermost = frames.len().saturating_sub(1) as u32;
-        match (choice, frames.last()) {
-            (FrameChoice::Relative(_), _) if level > outermost && self.level == outermost => {
-                bail!("this is the outermost frame")
-            }
-            (FrameChoice::Level(_), _) if level > outermost => {
-                bail!("there is no frame {level}; the outermost is {outermost}")
-            }
-            (_, frame) => self.select(frame.unwrap_or(&Value::Null)).await,
-        }
+        selection::check_level(choice, self.level, level, frames.len().saturating_sub(1) as u32)?;
+        self.select(frames.last().unwrap_or(&Value::Null)).await
     }
 
     pub async fn select(&mut self, frame: &Value) -> Result<Answer> {

@@ -32,9 +32,48 @@ impl Debuggee {
         debugger: Arc<Debugger>,
         abandon: Arc<Notify>,
     ) -> Result<Self> {
-        let (executable, root) = locate(process.pid)?;
-        let (gdb, eager) =
-            (node.start_gdb(&debugger, process.pid, abandon).await?, !matches!(debugger.family, Family::Cpu));
+        let pid = process.pid;
+        let (executable, root) = program::locate(format!("/proc/{pid}").as_ref())
+            .map_err(|_| anyhow!("cannot read process {pid}. {}", refusal::why_untraceable(pid)))?;
+        let mut debuggee =
+            Self::with_program(node, rank, process, debugger, abandon, (executable.clone(), root)).await?;
+        let debug_folders = debuggee.hide_debug_files().await?;
+        debuggee.attach().await?;
+        let stop = match origin {
+            Origin::Launched => debuggee.run_to_main(&executable).await?,
+            Origin::Attached => debuggee.gdb.console(&format!("set var {HAS_HANDLER} = 0")).await.map(|_| None)?,
+        };
+        debuggee.gdb.console(&format!("set debug-file-directory {debug_folders}")).await?;
+        match stop {
+            Some(stop) => {
+                let early = |end| bail!("it {end} before it reached its main program");
+                match super::stops::end_of(&stop) {
+                    Some(State::Exited(status)) => return early(format!("exited with status {}", status.unwrap_or(0))),
+                    Some(State::Killed(signal)) => return early(format!("was killed by {signal}")),
+                    _ => debuggee.on_stop(stop).await?,
+                }
+            }
+            None => {
+                debuggee.refresh_libraries().await?;
+                debuggee
+                    .stop_in_user_frame(1, if origin == Origin::Launched { Reason::Start } else { Reason::Paused })
+                    .await?;
+            }
+        }
+        debuggee.breakpoints.expect_finalize(origin == Origin::Launched);
+        Ok(debuggee)
+    }
+
+    /// A gdb that has read the executable, which may be under another root folder.
+    pub async fn with_program(
+        node: Arc<Node>,
+        rank: Rank,
+        process: Handle,
+        debugger: Arc<Debugger>,
+        abandon: Arc<Notify>,
+        (executable, root): (PathBuf, Option<PathBuf>),
+    ) -> Result<Self> {
+        let (gdb, eager) = (node.start_gdb(&debugger, process.pid, abandon).await?, !debugger.is_for_cpu());
         let mut debuggee = Self {
             node,
             rank,
@@ -63,33 +102,13 @@ impl Debuggee {
         }
         debuggee.gdb.call("-enable-pretty-printing").await?;
 
-        // gdb reads the C library unasked. Its separate debug file would double the cost of a rank.
-        let debug_folders = debuggee.gdb.call("-gdb-show debug-file-directory").await?.owned("value");
-        debuggee.gdb.call("-gdb-set debug-file-directory /nonexistent").await?;
-        debuggee.attach().await?;
-        let stop = match origin {
-            Origin::Launched => debuggee.run_to_main(&executable).await?,
-            Origin::Attached => debuggee.gdb.console(&format!("set var {HAS_HANDLER} = 0")).await.map(|_| None)?,
-        };
-        debuggee.gdb.console(&format!("set debug-file-directory {debug_folders}")).await?;
-        match stop {
-            Some(stop) => {
-                let early = |end| bail!("it {end} before it reached its main program");
-                match super::stops::end_of(&stop) {
-                    Some(State::Exited(status)) => return early(format!("exited with status {}", status.unwrap_or(0))),
-                    Some(State::Killed(signal)) => return early(format!("was killed by {signal}")),
-                    _ => debuggee.on_stop(stop).await?,
-                }
-            }
-            None => {
-                debuggee.refresh_libraries().await?;
-                debuggee
-                    .stop_in_user_frame(1, if origin == Origin::Launched { Reason::Start } else { Reason::Paused })
-                    .await?;
-            }
-        }
-        debuggee.breakpoints.expect_finalize(origin == Origin::Launched);
         Ok(debuggee)
+    }
+
+    /// gdb reads the C library unasked, and its separate debug file would double the cost. Returns the setting to restore.
+    pub async fn hide_debug_files(&mut self) -> Result<String> {
+        let folders = self.gdb.call("-gdb-show debug-file-directory").await?.owned("value");
+        self.gdb.call("-gdb-set debug-file-directory /nonexistent").await.map(|_| folders)
     }
 
     async fn read_program(&mut self, executable: &Path) -> Result<()> {
@@ -149,18 +168,4 @@ impl Debuggee {
         self.gdb.call("-exec-continue").await?;
         self.next_stop().await.map(Some)
     }
-}
-
-/// The executable as gdb can open it, and the process's root folder if that differs from ours.
-fn locate(pid: i32) -> Result<(PathBuf, Option<PathBuf>)> {
-    let proc = PathBuf::from(format!("/proc/{pid}"));
-    let link = proc.join("exe");
-    let path = link.read_link().map_err(|_| anyhow!("cannot read process {pid}. {}", refusal::why_untraceable(pid)))?;
-    let contained = proc.join("ns/mnt").read_link().ok() != Path::new("/proc/self/ns/mnt").read_link().ok()
-        || !program::same_file(&proc.join("root"), "/".as_ref());
-    let root = contained.then(|| proc.join("root"));
-    let inside = root.as_ref().map(|root| root.join(path.strip_prefix("/").unwrap_or(&path)));
-    // A program that was rebuilt while it runs opens only by its link.
-    let executable = [Some(path), inside].into_iter().flatten().find(|path| program::same_file(path, &link));
-    Ok((executable.unwrap_or(link), root))
 }

@@ -139,7 +139,9 @@ impl Debuggee {
         }
         let name = stop.owned("signal-name");
         // The crash handlers of MPI and Fortran raise the signal again. The user has seen it and moved on.
-        if self.progress.passed_signal.as_ref() == Some(&name) && !self.catches(&name) {
+        if self.progress.passed_signal.as_ref() == Some(&name)
+            && !(1..=64).any(|number| signal_name(number) == name && self.process.catches(number))
+        {
             return self.gdb.call(CONTINUE).await.map(drop);
         }
         let (fatal, mut meaning) = (code::is_fatal(&name), stop.owned("signal-meaning"));
@@ -148,13 +150,6 @@ impl Debuggee {
             meaning.extend(self.exception_origin().await?.map(|origin| format!(", caused at {origin}")));
         }
         self.stop_in_user_frame(thread, Reason::Signal { name, meaning, fatal }).await
-    }
-
-    fn catches(&self, signal: &str) -> bool {
-        let caught = procfs::process::Process::new(self.process.pid)
-            .and_then(|process| process.status())
-            .map_or(0, |status| status.sigcgt);
-        (1..=64).any(|number| caught & (1 << (number - 1)) != 0 && signal_name(number) == signal)
     }
 
     async fn on_hook(&mut self, thread: u32, hook: Hook) -> Result<()> {

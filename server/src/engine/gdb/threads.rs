@@ -1,7 +1,5 @@
 //! Listing and selecting threads, of the host and of GPUs.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, ensure};
 use dbg_protocol::answer::{Answer, Thread};
 use dbg_protocol::ranks::ThreadSet;
@@ -11,6 +9,8 @@ use super::mi::Value;
 use super::process::optional;
 use super::rank::Debuggee;
 use super::{cuda, oneapi};
+use crate::engine::selection::merged;
+use crate::engine::words;
 
 impl Debuggee {
     pub async fn all_stacks(&mut self, depth: u32) -> Result<Answer> {
@@ -54,11 +54,10 @@ impl Debuggee {
 
     pub async fn select_thread(&mut self, thread: u32, lane: Option<u32>) -> Result<Answer> {
         let found = optional(self.frames_to_user_code(thread).await)?;
-        let (frames, level) =
-            found.with_context(|| format!("there is no thread {thread}; `info threads` lists them"))?;
+        let (frames, level) = found.with_context(|| words::no_thread(thread))?;
         let lanes = self.lanes_of(thread).await?;
         if let Some(lane) = lane {
-            let lanes = lanes.as_ref().context("only threads of Intel GPUs have lanes; for CUDA, use `cuda lane N`")?;
+            let lanes = lanes.as_ref().context(words::NO_LANES)?;
             ensure!(lanes.contains(lane), "lane {lane} is not active; these are: {lanes}");
         }
         self.lane = lane.or(lanes.and_then(|lanes| lanes.first()));
@@ -81,13 +80,4 @@ impl Debuggee {
         }
         self.lane.map(|lane| format!("lane {lane}"))
     }
-}
-
-/// Equal threads as one, in the order of their numbers.
-fn merged<T: Ord>(threads: Vec<(u32, T)>) -> Vec<(ThreadSet, T)> {
-    let mut groups = BTreeMap::<T, ThreadSet>::new();
-    threads.into_iter().for_each(|(thread, value)| groups.entry(value).or_default().insert(thread));
-    let mut groups: Vec<_> = groups.into_iter().map(|(value, threads)| (threads, value)).collect();
-    groups.sort_by_key(|(threads, _)| threads.first());
-    groups
 }

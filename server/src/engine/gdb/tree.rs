@@ -25,13 +25,7 @@ impl Debuggee {
                 }
                 variables
             }
-            Inspection::Registers => {
-                let register = |(name, value): (String, String)| {
-                    let path = Some(Path::of(format!("${name}")));
-                    Variable { name, value, type_name: String::new(), path, parts: Parts::None }
-                };
-                self.registers(&[]).await?.into_iter().map(register).collect()
-            }
+            Inspection::Registers => outline::registers(self.registers(&[]).await?),
             Inspection::Expression(expression) => vec![self.describe(expression).await?],
             Inspection::Assign { path, value } => vec![self.assign(path, &value).await?],
             Inspection::Parts { path, first, count } => {
@@ -52,13 +46,9 @@ impl Debuggee {
         let mut variables = Vec::<Variable>::new();
         for ((name, value), typed) in values.into_iter().zip(types.list("variables")) {
             let type_name = self.with_bounds(typed.owned("type"), &name).await?;
-            let mut variable = outline::variable(name.clone(), name, type_name, &value);
-            if variables.iter().any(|inner| inner.name == variable.name) {
-                (variable.path, variable.parts) = (None, Parts::None);
-            }
-            variables.push(variable);
+            variables.push(outline::variable(name.clone(), name, type_name, &value));
         }
-        Ok(variables)
+        Ok(outline::without_paths_to_hidden(variables))
     }
 
     async fn describe(&mut self, expression: String) -> Result<Variable> {

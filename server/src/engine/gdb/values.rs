@@ -8,7 +8,7 @@ use super::mi::{Value, quote};
 use super::pages::PAGE;
 use super::process::{console_command, optional};
 use super::rank::Debuggee;
-use crate::engine::code;
+use crate::engine::{code, outline, words};
 
 /// gdb's refusal to read a value of more than 64 KiB.
 pub const TOO_LARGE: &str = "max-value-size";
@@ -64,7 +64,7 @@ impl Debuggee {
         match shown {
             Err(error) if error.to_string().contains(TOO_LARGE) => self.page(expression, format, 0).await,
             Err(error) if error.to_string().contains("stopped while in a function called") => {
-                bail!("the call has stopped at a breakpoint; `continue` completes it, but gives no value")
+                bail!(words::CALL_STOPPED)
             }
             Err(error) => Err(error),
             Ok(text) => {
@@ -213,7 +213,7 @@ impl Debuggee {
 
 fn brief(name: String, value: String) -> (String, String) {
     let value = if value.starts_with('<') && value.contains(TOO_LARGE) {
-        format!("<large; `print {name}` shows it in pages>")
+        outline::too_large(&name)
     } else {
         referent(&value).to_owned()
     };

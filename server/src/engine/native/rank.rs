@@ -1,0 +1,214 @@
+//! The thread of one rank: takes it over, and then takes actions one at a time.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use dbg_protocol::Rank;
+use dbg_protocol::action::{Action, Setting};
+use dbg_protocol::answer::Answer;
+use dbg_protocol::session::RequestId;
+use dbg_protocol::state::{Reason, State};
+use rustix::process::Signal;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::Summons;
+use super::breakpoints::Breakpoints;
+use super::hooks::Hooks;
+use super::stops::{Halt, Run, Selection};
+use super::stub::Call;
+use super::tracee::Tracee;
+use crate::engine::gdb::Assistants;
+use crate::engine::{Debugger, Event, Origin, code};
+use crate::program::refusal;
+use crate::sys::process::Handle;
+
+/// A launcher cannot reap a stopped rank that it has killed until its tracer has.
+const DEATH_POLL: Duration = Duration::from_secs(1);
+
+pub struct Post {
+    pub rank: Rank,
+    pub mail: Receiver<(RequestId, Action)>,
+    pub summons: Arc<Summons>,
+    pub events: UnboundedSender<Event>,
+    pub assistants: Arc<Assistants>,
+    pub debugger: Arc<Debugger>,
+}
+
+impl Post {
+    pub fn tell(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    pub fn answer(&self, id: RequestId, result: Result<Answer>) {
+        self.tell(Event::Answered(id, self.rank, result.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")))));
+    }
+}
+
+pub struct Debuggee<'a> {
+    pub post: &'a Post,
+    pub process: Handle,
+    pub tracee: Tracee,
+    pub state: State,
+    pub selection: Selection,
+    pub breakpoints: Breakpoints,
+    pub hooks: Hooks,
+    /// Functions that gdb has called, and that have stopped before their return.
+    pub calls: Vec<Call>,
+    /// The fatal signal that it has last stopped at.
+    pub last_fault: Option<i32>,
+    /// It was found suspended, and the user expects it to run when it is resumed.
+    pub needs_waking: bool,
+}
+
+pub fn serve(post: Post, process: Handle, origin: Origin) {
+    let work = || match Debuggee::start(&post, process, origin) {
+        Ok(mut debuggee) => debuggee.serve(),
+        Err(error) => post.tell(Event::Failed(post.rank, format!("{error:#}"))),
+    };
+    // The rank has been let go by then.
+    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
+        post.tell(Event::Changed(post.rank, State::Lost("dbg's engine has failed; `--engine gdb` is another".into())));
+    }
+    post.mail.try_iter().for_each(|(id, _)| post.answer(id, Ok(Answer::Unavailable("ended".into()))));
+}
+
+impl<'a> Debuggee<'a> {
+    fn start(post: &'a Post, process: Handle, origin: Origin) -> Result<Self> {
+        let pid = process.pid;
+        let tracee = Tracee::seize(pid)
+            .map_err(|error| anyhow!("cannot attach to process {pid} ({error}). {}", refusal::why_untraceable(pid)))?;
+        let program = *tracee.modules().first().with_context(|| {
+            format!("cannot read the program of process {pid}; it must be readable, and for 64 bits")
+        })?;
+        let tid = tracee.threads.first().map_or(pid, |thread| thread.tid);
+        let (selection, breakpoints, hooks, calls) = Default::default();
+        let needs_waking = origin == Origin::Launched || tracee.is_suspended();
+        let mut debuggee = Self {
+            post,
+            process,
+            tracee,
+            state: State::Running,
+            selection,
+            breakpoints,
+            hooks,
+            calls,
+            last_fault: None,
+            needs_waking,
+        };
+        let halt = match origin {
+            Origin::Attached => Halt::InUserCode(tid, Reason::Paused),
+            Origin::Launched => {
+                let main = code::FORTRAN_MAINS.iter().chain(&["main"]).find_map(|name| program.address_of(name));
+                let body = main.map(|main| {
+                    program
+                        .object
+                        .function_at(main - program.bias)
+                        .map_or(main, |function| function.body() + program.bias)
+                });
+                debuggee.wake();
+                let goal = body.unwrap_or(program.object.entry_point() + program.bias);
+                let reached =
+                    if debuggee.tracee.pc(tid) == goal { Ok(()) } else { debuggee.run_to(tid, &[goal], |_| true) };
+                reached
+                    .inspect(|()| debuggee.tracee.mark_modules_permanent())
+                    .map_or_else(|halt| halt, |()| Halt::At(tid, Reason::Start, None))
+            }
+        };
+        match &halt {
+            Halt::Over(State::Exited(status)) => {
+                bail!("it exited with status {} before it reached its main program", status.unwrap_or(0))
+            }
+            Halt::Over(State::Killed(signal)) => bail!("it was killed by {signal} before it reached its main program"),
+            _ => {}
+        }
+        debuggee.hooks.start(origin);
+        debuggee.follow_libraries();
+        debuggee.conclude(halt);
+        Ok(debuggee)
+    }
+
+    pub fn wake(&mut self) {
+        if std::mem::take(&mut self.needs_waking) {
+            self.process.signal(Signal::CONT);
+        }
+    }
+
+    fn serve(&mut self) {
+        while self.state.is_alive() {
+            match self.post.mail.recv_timeout(DEATH_POLL) {
+                Ok((id, Action::Resume(motion))) => self.resume(id, &motion),
+                Ok((id, Action::Ask(query))) => {
+                    let answer = self.answer(&query);
+                    self.post.answer(id, answer);
+                }
+                Ok((id, action)) => self.act(id, action).unwrap_or_else(|halt| self.conclude(halt)),
+                Err(RecvTimeoutError::Timeout) => self.tracee.check_for_end(),
+                Err(RecvTimeoutError::Disconnected) => return self.let_go(),
+            }
+            if let Some(end) = self.tracee.end.clone().filter(|_| self.state.is_alive()) {
+                self.enter(end);
+            }
+        }
+    }
+
+    /// While the rank runs.
+    pub fn take_mail(&mut self) -> Run<()> {
+        loop {
+            match self.post.mail.try_recv() {
+                Ok((id, action)) => self.act(id, action)?,
+                Err(TryRecvError::Empty) => return Ok(()),
+                Err(TryRecvError::Disconnected) => {
+                    self.let_go();
+                    return Err(Halt::Told);
+                }
+            }
+        }
+    }
+
+    fn let_go(&mut self) {
+        // Nobody would complete a call of gdb's.
+        if let Some(call) = self.calls.first() {
+            self.tracee.halt();
+            call.undo(&mut self.tracee);
+        }
+        self.tracee.release();
+        self.enter(self.tracee.end.clone().unwrap_or(State::Detached));
+    }
+
+    /// An answer follows the changes of state that its action makes.
+    fn act(&mut self, id: RequestId, action: Action) -> Run<()> {
+        let was_running = self.state.is_running();
+        let answer = match action {
+            Action::Ask(_) => Ok(Answer::Unavailable("running".into())),
+            Action::Pause if was_running => {
+                self.conclude(Halt::InUserCode(self.selection.tid, Reason::Paused));
+                Ok(Answer::Done)
+            }
+            Action::Pause | Action::Abandon | Action::Resume(_) => Ok(Answer::Done),
+            Action::ListBreakpoints => Ok(self.breakpoints.list()),
+            Action::Set(Setting::Signal(rule)) => self.tracee.signals.handle(&rule).map(Answer::Text),
+            Action::Set(Setting::Cuda { .. }) => Ok(crate::engine::words::without_cuda()),
+            Action::AddBreakpoint(own, breakpoint) => self.add_breakpoint(own, breakpoint),
+            Action::ChangeBreakpoint(own, change) => self.change_breakpoint(own, change),
+            Action::Detach => {
+                self.let_go();
+                Ok(Answer::Done)
+            }
+            Action::Kill => {
+                self.process.kill();
+                self.enter(State::Killed("SIGKILL".into()));
+                self.tracee.wait_for_end();
+                Ok(Answer::Done)
+            }
+        };
+        self.post.answer(id, answer);
+        if was_running == self.state.is_running() { Ok(()) } else { Err(Halt::Told) }
+    }
+
+    pub fn enter(&mut self, state: State) {
+        self.state = state.clone();
+        self.post.tell(Event::Changed(self.post.rank, state));
+    }
+}

@@ -1,0 +1,125 @@
+//! Which variable a name means, and where that is.
+
+use gimli::{AttributeValue, Location, constants::*};
+
+use super::{Declined, Sight, Sure, Value};
+use crate::engine::native::cpu;
+use crate::symbols::{Entry, Kind, Language};
+
+impl Sight<'_> {
+    /// With the arguments, from the innermost block outwards.
+    pub fn locals(&self) -> impl Iterator<Item = &'static (&'static str, Entry)> {
+        let function = self.frame.scopes.iter().rposition(|scope| !scope.is_block()).unwrap_or(0);
+        self.frame.scopes[function..].iter().rev().flat_map(|scope| scope.variables())
+    }
+
+    pub fn local(&self, name: &str) -> Option<&'static Entry> {
+        self.locals().find(|(own, _)| *own == name).map(|(_, entry)| entry)
+    }
+
+    /// Whether the name is sure to mean a variable, wherever that is.
+    pub fn knows(&self, name: &str) -> bool {
+        self.local(name).is_some() || self.global(name).is_ok()
+    }
+
+    /// Whether its value ends with the frame.
+    pub fn is_of_frame(&self, name: &str) -> bool {
+        self.local(name).is_some() || self.own_member(name).is_ok_and(|is_member| is_member)
+    }
+
+    pub(super) fn named(&self, name: &str) -> Sure<Value> {
+        match self.local(name) {
+            Some(entry) => self.variable(entry),
+            None if self.own_member(name)? => self.member(&self.named("this")?, name),
+            None => self.variable(&self.global(name)?),
+        }
+    }
+
+    fn own_member(&self, name: &str) -> Sure<bool> {
+        let Some(this) = self.local("this").filter(|_| self.language == Language::Cpp) else { return Ok(false) };
+        Ok(super::evaluate::find_member(this.type_of().target().ok_or(Declined)?, name)?.is_some())
+    }
+
+    fn global(&self, name: &str) -> Sure<Entry> {
+        let (function, module) = (self.frame.function(), self.frame.module.ok_or(Declined)?);
+        let base = name.rsplit("::").next().unwrap_or(name);
+        if function.is_some_and(|function| function.may_hide(base)) || self.own_member(name)? {
+            return Err(Declined);
+        }
+        let mut found = function.map_or(&[][..], |function| function.entry.unit.variables_named(base));
+        let program = || self.tracee.modules().first().map(|program| program.object).ok_or(Declined);
+        if found.is_empty() && !module.object.is_runtime {
+            found = module.object.variables_named(base);
+        }
+        if found.is_empty() {
+            found = program()?.variables_named(base);
+        }
+        let here = function.and_then(|function| function.name()).unwrap_or_default();
+        let is_visible = |(_, full): &&(Entry, String)| match full.strip_suffix(name) {
+            Some("") => true,
+            Some(outer) => {
+                outer.ends_with("::")
+                    && (here.starts_with(outer)
+                        || self.is_fortran()
+                            && function.is_some_and(|function| function.uses_module(&outer[..outer.len() - 2])))
+            }
+            None => false,
+        };
+        let [(entry, _)] = &found.iter().filter(is_visible).collect::<Vec<_>>()[..] else { return Err(Declined) };
+        // A variable of a library that the program uses is moved into the program.
+        let is_shared =
+            !std::ptr::eq(entry.unit.object, program()?) && entry.lineage().any(|entry| entry.has(DW_AT_external));
+        let linked = || entry.lineage().find_map(|entry| entry.text(DW_AT_linkage_name)).unwrap_or(base);
+        let is_elsewhere = || {
+            self.tracee
+                .modules()
+                .iter()
+                .any(|other| !std::ptr::eq(other.object, entry.unit.object) && other.address_of(linked()).is_some())
+        };
+        if is_shared && is_elsewhere() { Err(Declined) } else { Ok(entry.clone()) }
+    }
+
+    pub fn variable(&self, entry: &Entry) -> Sure<Value> {
+        let own = entry.type_of();
+        let loose = |bytes: &[u8]| {
+            let value = Value::Loose(own, bytes.get(..own.size.ok_or(Declined)? as usize).ok_or(Declined)?.into());
+            match own.kind {
+                Kind::Reference => self.stored(own.target().ok_or(Declined)?, self.bits(&value)?),
+                Kind::Array(_) => Err(Declined),
+                _ => Ok(value),
+            }
+        };
+        let Some(entry) = entry.lineage().find(|entry| entry.has(DW_AT_location) || entry.has(DW_AT_const_value))
+        else {
+            return Ok(Value::Absent(own, "<optimized out>"));
+        };
+        match entry.attribute(DW_AT_const_value) {
+            Some(AttributeValue::Block(bytes)) => return loose(&bytes),
+            Some(AttributeValue::Sdata(number)) => return loose(&number.to_le_bytes()),
+            Some(number) => return loose(&number.udata_value().ok_or(Declined)?.to_le_bytes()),
+            None => {}
+        }
+        let Some(expression) =
+            entry.expression(DW_AT_location, self.frame.address - self.frame.bias()).filter(|own| !own.0.is_empty())
+        else {
+            return Ok(Value::Absent(own, "<optimized out>"));
+        };
+        match self.locator(&entry, None)?.locate(expression, None).ok_or(Declined)? {
+            Location::Address { address } => self.stored(own, address),
+            Location::Register { register } if register.0 < cpu::DWARF_FIRST_VECTOR => {
+                loose(&self.frame.register(register.0).ok_or(Declined)?.to_le_bytes())
+            }
+            Location::Register { register } if self.frame.is_innermost => {
+                loose(&self.vector(register.0 - cpu::DWARF_FIRST_VECTOR)?)
+            }
+            Location::Value { value: gimli::Value::Generic(number) } => loose(&number.to_le_bytes()),
+            Location::Bytes { value } => loose(&value),
+            _ => Err(Declined),
+        }
+    }
+
+    pub(super) fn vector(&self, number: u16) -> Sure<Vec<u8>> {
+        let (words, first) = (self.tracee.vectors(self.frame.tid), cpu::vector_offset(number).ok_or(Declined)? / 8);
+        Ok(words.get(first..first + 2).ok_or(Declined)?.iter().flat_map(|word| word.to_le_bytes()).collect())
+    }
+}

@@ -1,0 +1,310 @@
+//! Values as text, letter for letter as gdb writes them.
+
+use super::arithmetic::Number;
+use super::{Array, Declined, Doubt, Sight, Sure, Value};
+use crate::engine::outline;
+use crate::symbols::{Kind, Language, Type};
+use crate::sys::text;
+
+/// gdb's defaults: elements of a value, equal ones that are still listed, and bytes.
+const LIMIT: u64 = 200;
+const REPEATS: usize = 10;
+const MAX_SIZE: u64 = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// As `print` has it, with a pointer's type. What would come in pages is declined.
+    Whole,
+    /// As in a list of variables.
+    Listed,
+}
+
+impl Sight<'_> {
+    pub fn text(&self, value: &Value, style: Style) -> Sure<String> {
+        if value.extent().is_some_and(|extent| extent.end - extent.start > MAX_SIZE) {
+            return if style == Style::Listed { Ok(outline::LARGE.into()) } else { Err(Declined) };
+        }
+        let text = self.inner_text(value)?;
+        match self.pointer(value) {
+            _ if style == Style::Listed => Ok(text),
+            _ if text.contains("...") => Err(Declined),
+            Ok((target, _)) if !matches!(value, Value::Array(_)) => {
+                let name = self.type_name(value)?;
+                let is_text = name.ends_with(['*', 't'])
+                    && target
+                        .name(self.language)
+                        .is_some_and(|name| name.rsplit(' ').next() == Some("char") && !name.contains("signed"));
+                Ok(if is_text && name.contains('*') { text } else { format!("({name}) {text}") })
+            }
+            _ => Ok(text),
+        }
+    }
+
+    pub fn hexadecimal(&self, value: &Value) -> Sure<String> {
+        self.integer(value)?;
+        Ok(format!("{:#x}", self.bits(value)?))
+    }
+
+    pub fn type_name(&self, value: &Value) -> Sure<String> {
+        match value {
+            Value::Pointer(target, _) => target
+                .name(self.language)
+                .filter(|name| !name.ends_with(']'))
+                .map(|name| name.clone() + if name.ends_with('*') { "*" } else { " *" }),
+            Value::Array(array) if self.is_fortran() => {
+                let bounds =
+                    array.axes.iter().rev().map(|axis| match (axis.lower, axis.lower + axis.length as i64 - 1) {
+                        (1, upper) => upper.to_string(),
+                        (lower, upper) => format!("{lower}:{upper}"),
+                    });
+                let entry = array.whole.and_then(|own| own.entry.as_ref()).ok_or(Declined)?;
+                let allocatable = if entry.has(gimli::DW_AT_allocated) { ", allocatable" } else { "" };
+                array
+                    .element
+                    .name(self.language)
+                    .map(|name| format!("{name}{allocatable} ({})", bounds.collect::<Vec<_>>().join(",")))
+            }
+            _ => value.own_type().and_then(|own| own.name(self.language)),
+        }
+        .ok_or(Declined)
+    }
+
+    fn inner_text(&self, value: &Value) -> Sure<String> {
+        let own = match value {
+            Value::Absent(_, word) => return Ok((*word).into()),
+            Value::Array(array) => return self.array_text(array),
+            Value::Pointer(..) => return self.pointer_text(value),
+            Value::Stored(own, _) | Value::Loose(own, _) => own,
+        };
+        let is_fortran = self.is_fortran();
+        Ok(match &own.kind {
+            Kind::Integer { .. } if own.size > Some(1) || is_fortran => self.integer(value)?.to_string(),
+            Kind::Character { .. } if !is_fortran => {
+                format!("{} '{}'", self.integer(value)?, escaped(self.bits(value)? as u8, '\''))
+            }
+            Kind::Boolean => match (self.bits(value)?, is_fortran) {
+                (truth @ (0 | 1), false) => (truth == 1).to_string(),
+                (other, false) => other.to_string(),
+                (0, true) => ".FALSE.".into(),
+                (_, true) => ".TRUE.".into(),
+            },
+            Kind::Float => real(self.bits(value)?, own.size == Some(8))?,
+            Kind::Complex => {
+                let address = value.extent().ok_or(Declined)?.start;
+                let half = own.size.ok_or(Declined)? / 2;
+                let part = |at| {
+                    real(
+                        self.read(at, half)?.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+                        half == 8,
+                    )
+                };
+                let (re, im) = (part(address)?, part(address + half)?);
+                if is_fortran { format!("({re},{im})") } else { format!("{re} + {im}i") }
+            }
+            Kind::Enumeration(values) => {
+                let number = self.integer(value)?;
+                let (name, _) = values.iter().find(|(_, own)| i128::from(*own) == number).ok_or(Declined)?;
+                self.enumerator_scope(own)? + name
+            }
+            Kind::Pointer => self.pointer_text(value)?,
+            Kind::Record { members, is_plain: true } => {
+                let one = |member: &crate::symbols::Member| {
+                    let part = Some(member.entry.type_of())
+                        .filter(|part| !matches!(part.kind, Kind::Reference))
+                        .ok_or(Declined)?;
+                    Ok(format!(
+                        "{} = {}",
+                        member.name.unwrap_or_default(),
+                        self.inner_text(&self.part(value, part, member.offset.ok_or(Declined)?)?)?
+                    ))
+                };
+                let parts = members.iter().map(one).collect::<Sure<Vec<_>>>()?.join(", ");
+                if is_fortran { format!("( {parts} )") } else { format!("{{{parts}}}") }
+            }
+            Kind::Record { .. } => {
+                let (elements, capacity) = self.std_vector(value)?;
+                let length = Some(elements.count())
+                    .filter(|&length| length <= LIMIT.min(capacity) && is_scalar(elements.element))
+                    .ok_or(Declined)?;
+                let texts = self.scalars(&elements, length).or(Err(Declined))?.join(", ");
+                format!(
+                    "std::vector of length {length}, capacity {capacity}{}",
+                    if length > 0 { format!(" = {{{texts}}}") } else { texts }
+                )
+            }
+            Kind::Text => {
+                let bytes = self
+                    .read(value.extent().ok_or(Declined)?.start, own.size.filter(|&size| size > 1).ok_or(Declined)?)?;
+                quoted(
+                    Some(&bytes).filter(|bytes| !bytes.contains(&b'\'') && !bytes.contains(&0)).ok_or(Declined)?,
+                    '\'',
+                )?
+            }
+            _ => return Err(Declined),
+        })
+    }
+
+    fn enumerator_scope(&self, own: &Type) -> Sure<String> {
+        let entry = own.entry.as_ref().ok_or(Declined)?;
+        match entry.qualified_name() {
+            _ if entry.unit.language == Language::C => Ok(String::new()),
+            Some(name) if name.contains('<') => Err(Declined),
+            Some(name) if entry.has(gimli::DW_AT_enum_class) => Ok(name + "::"),
+            name => {
+                Ok(name.ok_or(Declined)?.rsplit_once("::").map_or(String::new(), |(outer, _)| format!("{outer}::")))
+            }
+        }
+    }
+
+    fn pointer_text(&self, value: &Value) -> Sure<String> {
+        let (target, address) = self.pointer(value)?;
+        let text = format!("{address:#x}{}", self.tracee.label(address));
+        match target.kind {
+            _ if address == 0 => Ok(text),
+            Kind::Character { .. } if self.tracee.memory.read(address, 1).is_empty() => {
+                Ok(format!("{text} <error: Cannot access memory at address {address:#x}>"))
+            }
+            Kind::Character { .. } => Ok(format!(
+                "{text} {}",
+                quoted(&self.tracee.memory.text(address, LIMIT as usize).ok_or(Declined)?, '"')?
+            )),
+            // It might be wide text.
+            Kind::Other | Kind::Integer { .. }
+                if target.name(self.language).is_none_or(|name| name.contains("char")) =>
+            {
+                Err(Declined)
+            }
+            _ => Ok(text),
+        }
+    }
+
+    /// The first so many.
+    fn scalars(&self, array: &Array, count: u64) -> Sure<Vec<String>> {
+        let (size, stride) = (array.element.size.ok_or(Declined)?, array.axes[0].stride);
+        if stride as u64 != size || !is_scalar(array.element) {
+            return (0..count).map(|position| self.inner_text(&self.row(array, position as i64)?)).collect();
+        }
+        self.read(array.address, count * size)?
+            .chunks(size as usize)
+            .map(|bytes| self.inner_text(&Value::Loose(array.element, bytes.into())))
+            .collect()
+    }
+
+    fn array_text(&self, array: &Array) -> Sure<String> {
+        let (length, is_flat) = (array.axes[0].length, array.axes.len() == 1);
+        match array.element.kind {
+            Kind::Character { .. } if is_flat && !self.is_fortran() => {
+                let bytes = self.read(array.address, length)?;
+                return quoted(bytes.strip_suffix(&[0]).unwrap_or(&bytes), '"');
+            }
+            Kind::Integer { .. } if array.element.name(self.language).is_none_or(|name| name.contains("char")) => {
+                return Err(Declined);
+            }
+            _ if array.count() > LIMIT && !(is_flat && is_scalar(array.element)) || array.count() > MAX_SIZE => {
+                return Err(Declined);
+            }
+            _ => {}
+        }
+        let texts = if is_flat {
+            self.scalars(array, length)?
+        } else {
+            (0..length).map(|position| self.inner_text(&self.row(array, position as i64)?)).collect::<Sure<_>>()?
+        };
+        let (mut parts, mut budget, mut shown) = (Vec::new(), LIMIT as usize, 0);
+        for run in texts.chunk_by(|one, other| one == other) {
+            // Only gdb 12 and later fold Fortran's, and by rules of their own.
+            if self.is_fortran() && (run.len() > REPEATS || length > LIMIT) && !(is_flat && run.len() == texts.len()) {
+                return Err(Declined);
+            } else if run.len() > REPEATS && budget > 0 {
+                parts.push(format!("{} <repeats {} times>", run[0], run.len()));
+                (budget, shown) = (budget.saturating_sub(REPEATS), shown + run.len());
+            } else {
+                let count = run.len().min(budget);
+                parts.extend_from_slice(&run[..count]);
+                (budget, shown) = (budget - count, shown + count);
+            }
+        }
+        Ok(match self.is_fortran() {
+            true => format!("({})", parts.join(if is_flat { ", " } else { " " })),
+            false => format!("{{{}{}}}", parts.join(", "), if shown < texts.len() { "..." } else { "" }),
+        })
+    }
+}
+
+fn is_scalar(own: &Type) -> bool {
+    matches!(own.kind, Kind::Integer { .. } | Kind::Float | Kind::Boolean | Kind::Enumeration(_))
+}
+
+fn real(bits: u64, wide: bool) -> Sure<String> {
+    let (value, fraction, digits) =
+        if wide { (f64::from_bits(bits), 52, ".17") } else { (f32::from_bits(bits as u32).into(), 23, ".9") };
+    if value.is_nan() {
+        let sign = if bits >> if wide { 63 } else { 31 } & 1 == 1 { "-" } else { "" };
+        let fraction = bits & ((1 << fraction) - 1);
+        // gdb writes the two halves of a long fraction one after the other.
+        return Ok(if wide {
+            format!("{sign}nan(0x{:x}{:08x})", fraction >> 32, fraction as u32)
+        } else {
+            format!("{sign}nan({fraction:#x})")
+        });
+    }
+    text::printf(digits, 'g', text::Number::Real(value)).ok_or(Declined)
+}
+
+fn escaped(byte: u8, quote: char) -> String {
+    match (byte, b"\x07\x08\t\n\x0b\x0c\r".iter().position(|&own| own == byte)) {
+        (_, Some(index)) => format!("\\{}", &"abtnvfr"[index..=index]),
+        _ if byte == b'\\' || byte == quote as u8 => format!("\\{}", byte as char),
+        (b' '..=b'~', _) => (byte as char).into(),
+        _ => format!("\\{byte:03o}"),
+    }
+}
+
+fn quoted(bytes: &[u8], quote: char) -> Sure<String> {
+    let (mut letters, single) = (Vec::new(), |letter: &String| letter.replace("\\\"", "\"").replace('\'', "\\'"));
+    for chunk in bytes.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            // Which others can be printed depends on gdb's locale.
+            letters.push(if letter.is_ascii() {
+                escaped(letter as u8, quote)
+            } else {
+                Some(letter).filter(|letter| letter.is_alphabetic()).ok_or(Declined)?.into()
+            });
+        }
+        letters.extend(chunk.invalid().iter().map(|&byte| escaped(byte, quote)));
+    }
+    // gdb has more to say of a letter that is cut off, and of a digit after an escape.
+    let is_cut = bytes.iter().rev().take(3).any(|&byte| byte >= 0xc0) && std::str::from_utf8(bytes).is_err();
+    let is_ambiguous = letters.windows(2).any(|pair| {
+        pair[0].len() == 4 && pair[0].starts_with('\\') && pair[1].starts_with(|letter: char| letter.is_ascii_digit())
+    });
+    let (mut parts, mut plain, mut count) = (Vec::new(), String::new(), 0);
+    for run in letters.chunk_by(|one, other| one == other) {
+        if count >= LIMIT as usize || is_cut || is_ambiguous {
+            return Err(Declined);
+        } else if run.len() > REPEATS {
+            parts.extend((!plain.is_empty()).then(|| format!("{quote}{}{quote}", std::mem::take(&mut plain))));
+            parts.push(format!("'{}' <repeats {} times>", single(&run[0]), run.len()));
+        } else {
+            plain.extend(run.iter().map(String::as_str));
+        }
+        count += run.len();
+    }
+    parts.extend((!plain.is_empty() || parts.is_empty()).then(|| format!("{quote}{plain}{quote}")));
+    Ok(parts.join(", "))
+}
+
+impl From<Doubt> for anyhow::Error {
+    fn from(doubt: Doubt) -> Self {
+        match doubt {
+            Doubt::Failed(cause) => Self::msg(cause),
+            Doubt::Declined => Self::msg("that needs gdb"),
+        }
+    }
+}
+
+impl From<Number> for text::Number {
+    fn from(number: Number) -> Self {
+        if let Number::Integer { value, .. } = number { Self::Integer(value as i64) } else { Self::Real(number.real()) }
+    }
+}

@@ -1,0 +1,196 @@
+//! Questions about values: natively where that is sure, and otherwise by gdb.
+
+use anyhow::{Result, anyhow};
+use dbg_protocol::action::{Query, Scope};
+use dbg_protocol::answer::Answer;
+use dbg_protocol::variable::{Inspection, MAX_PARTS, Path, Variable};
+use gimli::DW_TAG_formal_parameter;
+
+use super::rank::Debuggee;
+use super::tracee::Frame;
+use super::values::{self, Declined, Doubt, Expression, Sight, Style, Sure, Value};
+use crate::engine::outline::{self, operand};
+use crate::engine::shape::Shape;
+use crate::symbols::{Entry, Kind, Language, Type};
+
+impl Debuggee<'_> {
+    /// Runs `by_gdb` if `natively` declines. A user's own settings for gdb may change how anything is printed.
+    fn either<T>(
+        &mut self,
+        frame: &Frame,
+        natively: impl FnOnce(&Sight) -> Sure<T>,
+        by_gdb: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        match natively(&Sight::new(&self.tracee, frame)) {
+            Err(Doubt::Declined) => by_gdb(self),
+            result => Ok(result?),
+        }
+    }
+
+    pub fn holds(&mut self, frame: &Frame, condition: &str) -> Result<bool> {
+        let natively = |sight: &Sight| sight.holds(&values::parse(condition, frame.language())?);
+        self.either(frame, natively, |own| own.holds_by_gdb(frame, condition))
+    }
+
+    pub fn format(&mut self, frame: &Frame, format: &str, arguments: &[String]) -> Result<String> {
+        self.either(frame, |sight| sight.printf(format, arguments), |own| own.format_by_gdb(frame, format, arguments))
+    }
+
+    pub fn address_of(&mut self, expression: &str) -> Result<u64> {
+        let frame = self.frame()?;
+        self.either(&frame, |sight| sight.address(expression), |own| own.address_by_gdb(&frame, expression))
+    }
+
+    pub fn returned(&mut self, tid: i32, own: &'static Type) -> Option<String> {
+        let frame = self.tracee.top(tid)?;
+        let value = Sight::new(&self.tracee, &frame).returned(own).ok()?;
+        let by_gdb =
+            |this: &mut Self| match (&value, value.own_type().and_then(|own| own.entry.as_ref()?.qualified_name())) {
+                (Value::Stored(_, address), Some(name)) => {
+                    this.text_by_gdb(&frame, &format!("*('{name}' *) {address:#x}"))
+                }
+                _ => Err(anyhow!("it has no name")),
+            };
+        self.either(&frame, |sight| sight.text(&value, Style::Listed), by_gdb).ok()
+    }
+
+    pub fn about_values(&mut self, query: &Query) -> Result<Answer> {
+        let frame = self.frame()?;
+        let tree = |variables| Answer::Tree { variables, more: false };
+        match query {
+            Query::Variables(scope @ (Scope::Locals | Scope::Arguments)) => {
+                return self.frame_variables(&frame, Some(*scope == Scope::Arguments)).map(Answer::Variables);
+            }
+            Query::Format { format, arguments } => {
+                return Ok(Answer::Text(self.format(&frame, format, arguments)?.trim_end_matches('\n').into()));
+            }
+            Query::Inspect(Inspection::Registers) => {
+                return Ok(tree(outline::registers(self.registers(&frame, &[]).unwrap_or_default())));
+            }
+            _ if self.post.assistants.has_users_settings() => return self.ask_gdb(&frame, query),
+            _ => {}
+        }
+        let assigned = match query {
+            Query::Evaluate { expression, format: None } => self.assign(&frame, expression),
+            Query::Inspect(Inspection::Assign { path: Path { expression, steps }, value }) if steps.is_empty() => {
+                self.assign(&frame, &format!("{expression} = {value}"))
+            }
+            _ => None,
+        };
+        let is_last_resort = !self.has_gdb();
+        let natively = |sight: &Sight| {
+            let value = |expression: &str| assigned.clone().map_or_else(|| sight.value(expression), Ok);
+            let described = |expression: &String| {
+                Ok(tree(vec![variable(sight, expression, expression.clone(), &value(expression)?, is_last_resort)?]))
+            };
+            match query {
+                Query::Evaluate { expression, format: None } => {
+                    Ok(Answer::Value { text: sight.text(&value(expression)?, Style::Whole)?, more: None })
+                }
+                Query::Evaluate { expression, format: Some('x') } => {
+                    Ok(Answer::Value { text: sight.hexadecimal(&value(expression)?)?, more: None })
+                }
+                // A reference has been followed by now, and its name lost.
+                Query::TypeOf { expression, expand: false } if frame.language() != Language::Cpp => {
+                    Ok(Answer::Text(sight.type_name(&value(expression)?)?))
+                }
+                Query::Inspect(Inspection::Expression(expression)) => described(expression),
+                Query::Inspect(Inspection::Assign { path, .. }) if assigned.is_some() => described(&path.expression),
+                Query::Inspect(Inspection::Locals) => locals(sight, is_last_resort).map(tree),
+                Query::Inspect(Inspection::Parts { path, first, count }) => {
+                    parts(sight, path.as_expression().ok_or(Declined)?, *first, (*count).min(MAX_PARTS), is_last_resort)
+                }
+                _ => Err(Declined),
+            }
+        };
+        self.either(&frame, natively, |own| own.ask_gdb(&frame, query))
+    }
+
+    /// Returns the target, if this is a plain assignment and is done.
+    fn assign(&mut self, frame: &Frame, text: &str) -> Option<Value> {
+        let Expression::Binary("=", target, source) = values::parse(text, frame.language()).ok()? else { return None };
+        let (target, address, bytes) = Sight::new(&self.tracee, frame).assignment(&target, &source).ok()?;
+        self.tracee.memory.write(address, &bytes).ok().map(|()| target)
+    }
+
+    /// The arguments, the other variables, or both.
+    pub fn frame_variables(&mut self, frame: &Frame, arguments: Option<bool>) -> Result<Vec<(String, String)>> {
+        let (is_last_resort, is_wanted) = (!self.has_gdb(), !self.post.assistants.has_users_settings());
+        let natively = |sight: &Sight| {
+            let wanted = sight.locals().filter(|(_, entry)| {
+                arguments.is_none_or(|arguments| arguments == (entry.tag() == DW_TAG_formal_parameter))
+            });
+            let row = |(name, entry): &(&str, Entry)| match listed(sight, sight.variable(entry), is_last_resort)? {
+                text if text == outline::LARGE => Ok(((*name).into(), outline::too_large(name))),
+                text => is_wanted.then(|| ((*name).into(), text)).ok_or(Declined),
+            };
+            wanted.map(row).collect()
+        };
+        self.either(frame, natively, |own| own.variables_by_gdb(frame, arguments))
+    }
+}
+
+/// In a list, one variable's trouble is only its own.
+fn listed(sight: &Sight, value: Sure<Value>, is_last_resort: bool) -> Sure<String> {
+    match value.and_then(|value| sight.text(&value, Style::Listed)) {
+        Err(Doubt::Failed(cause)) => Ok(format!("<error reading variable: {cause}>")),
+        Err(Doubt::Declined) if is_last_resort => Ok("<needs gdb>".into()),
+        result => result,
+    }
+}
+
+fn variable(sight: &Sight, name: &str, expression: String, value: &Value, is_last_resort: bool) -> Sure<Variable> {
+    let type_name =
+        sight.type_name(value).or_else(|doubt| if is_last_resort { Ok(String::new()) } else { Err(doubt) })?;
+    Ok(outline::variable(name.into(), expression, type_name, &listed(sight, Ok(value.clone()), is_last_resort)?))
+}
+
+fn locals(sight: &Sight, is_last_resort: bool) -> Sure<Vec<Variable>> {
+    let one = |(name, entry): &(&str, Entry)| match sight.variable(entry) {
+        Ok(value) => variable(sight, name, (*name).into(), &value, is_last_resort),
+        Err(doubt) => Ok(outline::variable(
+            (*name).into(),
+            (*name).into(),
+            String::new(),
+            &listed(sight, Err(doubt), is_last_resort)?,
+        )),
+    };
+    sight.locals().map(one).collect::<Sure<_>>().map(outline::without_paths_to_hidden)
+}
+
+fn parts(sight: &Sight, expression: &str, first: u64, count: u32, is_last_resort: bool) -> Sure<Answer> {
+    let (value, is_fortran) = (sight.value(expression)?, sight.is_fortran());
+    let whole = if is_fortran { expression.into() } else { operand(expression) };
+    let own = value.own_type().ok_or(Declined)?;
+    let target = own.target().filter(|_| matches!(own.kind, Kind::Pointer));
+    // One more tells whether there are more.
+    let mut names: Vec<_> = match (&value, &target.unwrap_or(own).kind) {
+        (Value::Array(_), _) => {
+            let shape = Shape::of_type(&sight.type_name(&value)?).ok_or(Declined)?.outermost();
+            (first..shape.length()).take(count as usize + 1).map(|position| (shape.subscript(position), "")).collect()
+        }
+        (_, Kind::Record { members, is_plain: true }) => {
+            let sign = if is_fortran {
+                "%"
+            } else if target.is_some() {
+                "->"
+            } else {
+                "."
+            };
+            members
+                .iter()
+                .skip(first as usize)
+                .take(count as usize + 1)
+                .map(|member| (member.name.unwrap_or_default().into(), sign))
+                .collect()
+        }
+        _ => return Err(Declined),
+    };
+    let more = names.len() > count as usize;
+    names.truncate(count as usize);
+    let part = |(name, sign): (String, &str)| {
+        let expression = format!("{whole}{sign}{name}");
+        variable(sight, &name, expression.clone(), &sight.value(&expression)?, is_last_resort)
+    };
+    Ok(Answer::Tree { variables: names.into_iter().map(part).collect::<Sure<_>>()?, more })
+}

@@ -1,0 +1,260 @@
+//! The types of plain values. Any other is `Kind::Other`.
+
+use gimli::{AttributeValue, Expression, constants::*};
+
+use super::{Entry, Language, Reader, leak};
+
+pub struct Type {
+    pub kind: Kind,
+    /// Unknown for an array, whose bounds may vary.
+    pub size: Option<u64>,
+    /// As it is declared, with its typedefs and qualifiers. The types of results have none.
+    pub declared: Option<Entry>,
+    /// Without them.
+    pub entry: Option<Entry>,
+}
+
+pub enum Kind {
+    Integer {
+        signed: bool,
+    },
+    Character {
+        signed: bool,
+    },
+    Boolean,
+    Float,
+    Complex,
+    Enumeration(Vec<(&'static str, i64)>),
+    /// `Type::target` tells to what.
+    Pointer,
+    Reference,
+    /// With the bounds of each dimension, in the order of the source.
+    Array(Vec<Dimension>),
+    /// `is_plain` if its members are all that there is to show.
+    Record {
+        members: Vec<Member>,
+        is_plain: bool,
+    },
+    /// Of Fortran, with a fixed length.
+    Text,
+    Function,
+    Void,
+    Other,
+}
+
+pub struct Member {
+    /// None for a base class, and for an anonymous union.
+    pub name: Option<&'static str>,
+    pub entry: Entry,
+    /// Unknown for a virtual base and a bit field.
+    pub offset: Option<u64>,
+}
+
+pub struct Dimension {
+    pub lower: Option<Bound>,
+    pub upper: Option<Bound>,
+    pub count: Option<Bound>,
+    pub stride: Option<Bound>,
+}
+
+pub enum Bound {
+    Fixed(i64),
+    Computed(Expression<Reader>),
+    /// The value of a variable.
+    Held(Entry),
+    Unknown,
+}
+
+impl Entry {
+    pub fn type_of(&self) -> &'static Type {
+        static VOID: Type = Type::of_result(Kind::Void, 1);
+        static UNKNOWN: Type = Type::of_result(Kind::Other, 0);
+        match self.lineage().find(|entry| entry.has(DW_AT_type)).map(|entry| entry.follow(DW_AT_type)) {
+            Some(Some(entry)) => entry.as_type(),
+            Some(None) => &UNKNOWN,
+            None => &VOID,
+        }
+    }
+
+    fn as_type(&self) -> &'static Type {
+        self.unit.types.get(self.offset(), || {
+            let is_alias = |entry: &Entry| {
+                [DW_TAG_typedef, DW_TAG_const_type, DW_TAG_volatile_type, DW_TAG_restrict_type, DW_TAG_atomic_type]
+                    .contains(&entry.tag())
+            };
+            let chain = std::iter::successors(Some(self.clone()), |entry| {
+                is_alias(entry).then(|| entry.follow(DW_AT_type)).flatten()
+            });
+            let entry = chain.take(64).last().unwrap_or(self.clone());
+            let kind = if is_alias(&entry) && !entry.has(DW_AT_type) { Kind::Void } else { entry.kind() };
+            let size = entry.number(DW_AT_byte_size).or(matches!(kind, Kind::Pointer | Kind::Reference).then_some(8));
+            leak(Type { kind, size, declared: Some(self.clone()), entry: Some(entry) })
+        })
+    }
+
+    fn kind(&self) -> Kind {
+        let size = self.number(DW_AT_byte_size).unwrap_or(0);
+        let is_wide = || self.name().is_some_and(|name| name.contains("char") && size > 1);
+        match self.tag() {
+            DW_TAG_base_type => {
+                match (self.number(DW_AT_encoding).map(|code| DwAte(code as u8)).unwrap_or(DwAte(0)), size) {
+                    _ if is_wide() => Kind::Other,
+                    (DW_ATE_signed, 1 | 2 | 4 | 8) => Kind::Integer { signed: true },
+                    (DW_ATE_unsigned, 1 | 2 | 4 | 8) => Kind::Integer { signed: false },
+                    (code @ (DW_ATE_signed_char | DW_ATE_unsigned_char), 1) => {
+                        Kind::Character { signed: code == DW_ATE_signed_char }
+                    }
+                    (DW_ATE_boolean, 1..=8) => Kind::Boolean,
+                    (DW_ATE_float, 4 | 8) => Kind::Float,
+                    (DW_ATE_complex_float, 8 | 16) => Kind::Complex,
+                    _ => Kind::Other,
+                }
+            }
+            DW_TAG_enumeration_type if (1..=8).contains(&size) => {
+                let value = |entry: &Entry| match entry.attribute(DW_AT_const_value)? {
+                    AttributeValue::Sdata(value) => Some(value),
+                    value => value.udata_value().map(|value| value as i64),
+                };
+                Kind::Enumeration(
+                    self.children().iter().filter_map(|entry| Some((entry.name()?, value(entry)?))).collect(),
+                )
+            }
+            DW_TAG_pointer_type => Kind::Pointer,
+            DW_TAG_reference_type | DW_TAG_rvalue_reference_type => Kind::Reference,
+            DW_TAG_array_type if !self.has(DW_AT_GNU_vector) && !self.has(DW_AT_rank) => {
+                let dimension = |entry: &Entry| {
+                    let [lower, upper, count, stride] =
+                        [DW_AT_lower_bound, DW_AT_upper_bound, DW_AT_count, DW_AT_byte_stride]
+                            .map(|name| entry.bound(name));
+                    Dimension { lower, upper, count, stride }
+                };
+                Kind::Array(
+                    self.children().iter().filter(|entry| entry.tag() == DW_TAG_subrange_type).map(dimension).collect(),
+                )
+            }
+            DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type if !self.has(DW_AT_declaration) => {
+                self.record()
+            }
+            DW_TAG_string_type
+                if self.has(DW_AT_byte_size) && !self.has(DW_AT_string_length) && !self.has(DW_AT_data_location) =>
+            {
+                Kind::Text
+            }
+            DW_TAG_subroutine_type => Kind::Function,
+            _ => Kind::Other,
+        }
+    }
+
+    fn record(&self) -> Kind {
+        let (children, mut members) = (self.children(), Vec::new());
+        // A library may have a pretty-printer for its templates, and for what is in its namespace.
+        let mut is_plain = self.unit.language == Language::Fortran
+            || self.name().is_none_or(|name| !name.contains('<'))
+                && self
+                    .containers()
+                    .all(|outer| outer.name().is_none_or(|name| name != "std" && !name.starts_with("__")));
+        for entry in children
+            .into_iter()
+            .filter(|child| [DW_TAG_member, DW_TAG_inheritance, DW_TAG_variable].contains(&child.tag()))
+        {
+            let is_static = entry.has(DW_AT_declaration);
+            let offset =
+                if entry.has(DW_AT_data_member_location) { entry.number(DW_AT_data_member_location) } else { Some(0) };
+            let offset = offset.filter(|_| !is_static && !entry.has(DW_AT_bit_size));
+            is_plain &= offset.is_some() && entry.name().is_some() && !entry.has(DW_AT_artificial);
+            members.push(Member { name: entry.name(), entry, offset });
+        }
+        Kind::Record { is_plain: is_plain && !members.is_empty(), members }
+    }
+
+    pub fn bound(&self, name: DwAt) -> Option<Bound> {
+        Some(match self.attribute(name)? {
+            AttributeValue::Sdata(value) => Bound::Fixed(value),
+            value => (value.udata_value().map(|value| Bound::Fixed(value as i64)))
+                .or(value.exprloc_value().map(Bound::Computed))
+                .or(self.follow(name).map(Bound::Held))
+                .unwrap_or(Bound::Unknown),
+        })
+    }
+
+    /// As gdb writes this type. `None` where that takes more than a name, qualifiers and stars.
+    pub fn type_name(&self, language: Language) -> Option<String> {
+        let inner =
+            || if self.has(DW_AT_type) { self.follow(DW_AT_type)?.type_name(language) } else { Some("void".into()) };
+        let keyword = |word: &str| Some(format!("{word} {}", self.name()?));
+        let suffixed = |sign: char| {
+            inner()
+                .filter(|name| !name.ends_with(']'))
+                .map(|name| if name.ends_with('*') { format!("{name}{sign}") } else { format!("{name} {sign}") })
+        };
+        match (self.tag(), language) {
+            (DW_TAG_base_type, Language::Fortran) => self.name().map(String::from),
+            (DW_TAG_structure_type, Language::Fortran) => keyword("Type"),
+            (_, Language::Fortran | Language::Other) => None,
+            (DW_TAG_base_type, _) => Some(usual_name(self.name()?).into()),
+            (DW_TAG_structure_type, Language::C) => keyword("struct"),
+            (DW_TAG_union_type, Language::C) => keyword("union"),
+            (DW_TAG_enumeration_type, Language::C) => keyword("enum"),
+            (
+                DW_TAG_typedef
+                | DW_TAG_structure_type
+                | DW_TAG_class_type
+                | DW_TAG_union_type
+                | DW_TAG_enumeration_type,
+                _,
+            ) => self.qualified_name().filter(|name| !name.contains('<')),
+            (DW_TAG_pointer_type, _) => suffixed('*'),
+            (DW_TAG_reference_type, _) => suffixed('&'),
+            (DW_TAG_const_type | DW_TAG_volatile_type, _) => {
+                let word = if self.tag() == DW_TAG_const_type { "const" } else { "volatile" };
+                let name = inner()
+                    .filter(|name| !name.contains("volatile") && !name.ends_with(']') && !name.starts_with(word))?;
+                Some(if name.ends_with('*') { format!("{name} {word}") } else { format!("{word} {name}") })
+            }
+            (DW_TAG_array_type, _) => {
+                let Kind::Array(dimensions) = &self.as_type().kind else { return None };
+                let length = |dimension: &Dimension| match (&dimension.upper, &dimension.count) {
+                    (Some(Bound::Fixed(upper)), _) => Some(format!("[{}]", upper + 1)),
+                    (_, Some(Bound::Fixed(count))) => Some(format!("[{count}]")),
+                    _ => None,
+                };
+                let name = inner().filter(|name| !name.ends_with(']'))?;
+                let gap = if name.ends_with('*') { "" } else { " " };
+                Some(format!("{name}{gap}{}", dimensions.iter().map(length).collect::<Option<String>>()?))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// gcc writes the words of these in an order of its own.
+fn usual_name(name: &str) -> &str {
+    match name {
+        "short int" => "short",
+        "long int" => "long",
+        "long long int" => "long long",
+        "short unsigned int" => "unsigned short",
+        "long unsigned int" => "unsigned long",
+        "long long unsigned int" => "unsigned long long",
+        name => name,
+    }
+}
+
+impl Type {
+    pub const fn of_result(kind: Kind, size: u64) -> Self {
+        Self { kind, size: Some(size), declared: None, entry: None }
+    }
+
+    /// What it points to, or holds elements of.
+    pub fn target(&self) -> Option<&'static Type> {
+        self.entry.as_ref().map(Entry::type_of)
+    }
+
+    pub fn is_alias(&self) -> bool {
+        self.declared.as_ref().map(Entry::offset) != self.entry.as_ref().map(Entry::offset)
+    }
+
+    pub fn name(&self, language: Language) -> Option<String> {
+        self.declared.as_ref()?.type_name(language)
+    }
+}
