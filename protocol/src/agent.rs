@@ -16,6 +16,9 @@ use crate::{Groups, Rank, RankSet};
 /// That bounds how long a stop can queue behind output.
 pub const OUTPUT_WINDOW: u64 = 256 << 10;
 
+/// No process takes states and answers from more agents than this. Further ones form a tree.
+pub const FAN_OUT: usize = 64;
+
 /// The first message of whoever dials a session.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Caller {
@@ -34,6 +37,7 @@ pub enum ToAgent {
     Credit(u64),
     Provide(Provisions),
     Tunnel(Parcel),
+    Tree(ToBranch),
     /// The job is about to be killed: halts the ranks, and restores the node while the agent still can.
     Vacate,
     /// Kills the ranks or lets them go. The agent then closes the link.
@@ -63,6 +67,8 @@ pub enum FromAgent {
     /// Sent before the answers that follow from them.
     States(Groups<State>),
     Answers(RequestId, Groups<Answer>),
+    /// All states, of which the session may know some.
+    Retold(Groups<State>),
     Output(Output),
     /// Something to tell the user about these ranks or, if there are none, about the node.
     Remark(RankSet, String),
@@ -73,6 +79,36 @@ pub enum FromAgent {
     /// The rank runs a TPC simulator, which waits for a debugger if this is true.
     Simulator(Rank, bool),
     Tunnel(Parcel),
+    Tree(FromBranch),
     /// The job cannot start.
     Failed(String),
+}
+
+/// Every agent keeps its own link to the session. Only actions, states and answers take the tree.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToBranch {
+    /// Asks for a door for its children.
+    Open,
+    /// The parent's invitation, and the ranks of this agent and of all below it.
+    Join(String, RankSet),
+    /// An action for this agent and those below it.
+    Spread(RequestId, RankSet, Action),
+    /// Answers `FromBranch::Mark`.
+    Marked,
+    /// Back to the direct links. Each agent tells its states again, and the session repeats what is unanswered.
+    Dissolve,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromBranch {
+    Opened(String),
+    /// A child's first message to its parent: its ranks, with those below it.
+    Child(RankSet),
+    /// A parent has taken in a child.
+    Joined,
+    States(Groups<State>),
+    Answers(RequestId, Groups<Answer>),
+    /// Asks whether all that went by the direct link has arrived, so that a stop cannot overtake its output.
+    Mark,
+    Broken,
 }

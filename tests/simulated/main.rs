@@ -1,5 +1,6 @@
 //! Stands in for a launcher and for the agents of thousands of ranks, behind a real session.
 //! Link it as `mpirun`, and run `dbg ./mpirun -n N PROGRAM`. Each `continue` leads to the next scene.
+//! Any expression gives the number of steps so far, and at `lose(N)` the agent of node N ends.
 
 use anyhow::Result;
 use dbg_protocol::action::{Action, Location, Motion, Query, Trigger};
@@ -9,8 +10,9 @@ use dbg_protocol::session::{Origin, Output};
 use dbg_protocol::state::{Frame, Place, Reason, SourceLine, State, Stop};
 use dbg_protocol::variable::{Inspection, Parts, Path, Variable};
 use dbg_protocol::{Groups, Rank, RankSet};
+use dbg_server::agent::Uplink;
 use dbg_server::ticket::Ticket;
-use futures_util::{SinkExt, StreamExt};
+use tokio::sync::Semaphore;
 
 const PER_NODE: u32 = 64;
 const SOURCE: &str = include_str!("ocean.c");
@@ -91,6 +93,7 @@ impl Simulated {
         let tree = |variables| Answer::Tree { variables, more: false };
         match query.bare() {
             Query::Stack { .. } => Answer::Stack(self.stop().1),
+            Query::Evaluate { .. } => Answer::Value { text: self.steps.to_string(), more: None },
             Query::Addresses { .. } => Answer::Addresses(Vec::new()),
             Query::Threads => {
                 let thread = Thread { name: "ocean".into(), frame: self.stop().1.frames.into_iter().next(), gpu: None };
@@ -105,23 +108,27 @@ impl Simulated {
     }
 }
 
-async fn agent(ticket: &Ticket, node: u32, size: u32) -> Result<()> {
-    let (mut link, _) = dbg_server::agent::connect(ticket, format!("c{node:03}")).await?;
+async fn agent(ticket: &Ticket, node: u32, size: u32, dialling: &Semaphore) -> Result<()> {
+    let turn = dialling.acquire().await?;
+    let (Uplink { mut incoming, outgoing: link, flushed }, _) =
+        dbg_server::agent::connect(ticket, format!("c{node:03}")).await?;
+    drop(turn);
     let first = node * PER_NODE;
     let mut ranks: Vec<_> =
         (first..size.min(first + PER_NODE)).map(|rank| Simulated { rank, size, scene: 0, steps: 0 }).collect();
     let mut bindings = Vec::new();
     for own in &ranks {
-        link.feed(FromAgent::Arrived { rank: own.rank, size: Some(size) }).await?;
+        link.send(FromAgent::Arrived { rank: own.rank, size: Some(size) })?;
     }
-    link.send(FromAgent::States(ranks.iter().map(|own| (RankSet::one(own.rank), own.state())).collect())).await?;
-    while let Some(Ok(message)) = link.next().await {
+    link.send(FromAgent::States(ranks.iter().map(|own| (RankSet::one(own.rank), own.state())).collect()))?;
+    while let Some(message) = incoming.recv().await {
         let (id, asked, action) = match message {
             ToAgent::Act(id, asked, action) => (id, asked, action),
             ToAgent::End { .. } => break,
             _ => continue,
         };
         let answers = match action {
+            Action::Ask(Query::Evaluate { expression, .. }) if expression == format!("lose({node})") => return Ok(()),
             Action::Ask(query) => {
                 asked.iter().map(|rank| (RankSet::one(rank), ranks[(rank - first) as usize].answer(&query))).collect()
             }
@@ -132,8 +139,10 @@ async fn agent(ticket: &Ticket, node: u32, size: u32) -> Result<()> {
                     states.add(&RankSet::one(own.rank), own.state());
                 }
                 let text = format!("node {node}: tiles read, step {}\n", 41 + ranks[0].steps);
-                link.feed(FromAgent::Output(Output { origin: Origin::Stdout(first), text })).await?;
-                link.feed(FromAgent::States(states)).await?;
+                if motion == Motion::Continue {
+                    link.send(FromAgent::Output(Output { origin: Origin::Stdout(first), text }))?;
+                }
+                link.send(FromAgent::States(states))?;
                 Groups::of(asked, Answer::Done)
             }
             Action::AddBreakpoint(id, breakpoint) => {
@@ -148,9 +157,10 @@ async fn agent(ticket: &Ticket, node: u32, size: u32) -> Result<()> {
             Action::ListBreakpoints => Groups::of(asked, Answer::Bindings(bindings.clone())),
             _ => Groups::of(asked, Answer::Done),
         };
-        link.send(FromAgent::Answers(id, answers)).await?;
+        link.send(FromAgent::Answers(id, answers))?;
     }
-    Ok(link.close().await?)
+    drop(link);
+    Ok(flushed.await?)
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -158,8 +168,10 @@ async fn main() -> Result<()> {
     // -n N dbg __rank TICKET PROGRAM
     let words: Vec<_> = std::env::args().collect();
     let (size, ticket): (u32, _) = (words[2].parse()?, Ticket::decode(words[5].as_ref())?);
+    dbg_server::agent::raise_descriptor_limit();
     std::fs::write("ocean.c", SOURCE)?;
-    futures_util::future::try_join_all((0..size.div_ceil(PER_NODE)).map(|node| agent(&ticket, node, size)))
-        .await
-        .map(drop)
+    // Handshakes of thousands at once, all on one processor, would time out.
+    let dialling = Semaphore::new(16);
+    let nodes = (0..size.div_ceil(PER_NODE)).map(|node| agent(&ticket, node, size, &dialling));
+    futures_util::future::try_join_all(nodes).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Merges the news of a node's ranks into few messages.
+//! Merges the news of a node's ranks, or of a tree's agents, into few messages.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use dbg_protocol::agent::FromAgent;
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::State;
-use dbg_protocol::{Groups, Rank, RankSet};
+use dbg_protocol::{Groups, RankSet};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 
@@ -16,7 +16,7 @@ const LINGER: Duration = Duration::from_millis(25);
 
 pub struct Batch {
     session: UnboundedSender<FromAgent>,
-    states: BTreeMap<Rank, State>,
+    states: Groups<State>,
     running: RankSet,
     /// The ranks that have yet to answer, and the answers not sent yet.
     requests: BTreeMap<RequestId, (RankSet, Groups<Answer>)>,
@@ -27,7 +27,7 @@ impl Batch {
     pub fn new(session: UnboundedSender<FromAgent>) -> Self {
         Self {
             session,
-            states: BTreeMap::new(),
+            states: Groups::default(),
             running: RankSet::default(),
             requests: BTreeMap::new(),
             deadline: None,
@@ -38,21 +38,19 @@ impl Batch {
         self.requests.insert(id, (ranks, Groups::default()));
     }
 
-    pub fn changed(&mut self, rank: Rank, state: State) {
-        let was_running = self.running.contains(rank);
-        if state.is_running() {
-            self.running.insert(rank);
-        } else {
-            self.running -= &RankSet::one(rank);
-        }
-        self.states.insert(rank, state);
-        self.flush_if(was_running && self.running.is_empty());
+    pub fn changed(&mut self, states: Groups<State>) {
+        let were_running = !self.running.is_empty();
+        self.running -= &states.ranks();
+        self.running |= &states.ranks_where(State::is_running);
+        self.states.replace(states);
+        // The first ranks may have stopped again before the last are resumed.
+        self.flush_if(were_running && self.running.is_empty() && self.requests.is_empty());
     }
 
-    pub fn answered(&mut self, id: RequestId, rank: Rank, answer: Answer) {
+    pub fn answered(&mut self, id: RequestId, new: Groups<Answer>) {
         if let Some((waiting, answers)) = self.requests.get_mut(&id) {
-            *waiting -= &RankSet::one(rank);
-            answers.add(&RankSet::one(rank), answer);
+            *waiting -= &new.ranks();
+            answers.extend(new);
             let complete = waiting.is_empty();
             self.flush_if(complete);
         }
@@ -68,8 +66,7 @@ impl Batch {
     pub fn flush(&mut self) {
         self.deadline = None;
         if !self.states.is_empty() {
-            let states = std::mem::take(&mut self.states).into_iter().map(|(rank, state)| (RankSet::one(rank), state));
-            let _ = self.session.send(FromAgent::States(states.collect()));
+            let _ = self.session.send(FromAgent::States(std::mem::take(&mut self.states)));
         }
         self.requests.retain(|&id, (waiting, answers)| {
             if !answers.is_empty() {
@@ -97,7 +94,7 @@ mod tests {
         let (session, mut sent) = tokio::sync::mpsc::unbounded_channel();
         let mut batch = Batch::new(session);
         batch.expect(1, RankSet::all(100));
-        (0..100).for_each(|rank| batch.answered(1, rank, Answer::Done));
+        (0..100).for_each(|rank| batch.answered(1, Groups::of(RankSet::one(rank), Answer::Done)));
         let Ok(FromAgent::Answers(1, answers)) = sent.try_recv() else { panic!("nothing was sent") };
         assert_eq!(answers, Groups::of(RankSet::all(100), Answer::Done));
         assert!(sent.try_recv().is_err());

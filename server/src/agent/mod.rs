@@ -2,6 +2,7 @@
 //! requests to an engine, and merges what comes back.
 
 mod batch;
+mod branch;
 mod discover;
 mod intake;
 mod output;
@@ -12,14 +13,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use batch::Batch;
+pub use branch::Uplink;
 use dbg_protocol::agent::{Caller, FromAgent, NodeSetup, ToAgent};
-use dbg_protocol::frame::{self, Link};
+use dbg_protocol::frame;
 use dbg_protocol::job::Attach;
-use dbg_protocol::queue::{Queued, queued};
 use dbg_protocol::session::{Origin, Output};
 use dbg_protocol::state::{Reason, State};
-use dbg_protocol::{Rank, RankSet};
-use futures_util::{SinkExt, StreamExt};
+use dbg_protocol::{Groups, Rank, RankSet};
+use futures_util::SinkExt;
 use intake::Intake;
 use output::Pumps;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -46,10 +47,14 @@ pub fn stand_alone() -> Result<()> {
     (0..CpuSet::MAX_CPU).for_each(|cpu| every_cpu.set(cpu));
     // The kernel narrows this to the job's CPUs. A refusal only costs speed.
     let _ = sched_setaffinity(None, &every_cpu);
-    // Each rank takes about ten descriptors.
+    raise_descriptor_limit();
+    Ok(())
+}
+
+/// Each rank takes up to ten.
+pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    Ok(())
 }
 
 pub async fn run(ticket: &OsStr) -> Result<()> {
@@ -61,7 +66,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
             return Err(error);
         }
     };
-    let Queued { mut incoming, outgoing, flushed } = queued(link);
+    let Uplink { mut incoming, outgoing, flushed } = link;
     let (engine_events, mut events) = unbounded_channel();
     let (intake_events, mut arrivals) = unbounded_channel();
     // The node is restored after the session has gone, so what is told of that has a queue of its own.
@@ -91,9 +96,9 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
             biased;
             Some(news) = from_node.recv() => agent.send(news),
             Some(arrival) = arrivals.recv() => agent.on_intake(arrival),
-            message = incoming.next() => match message {
-                Some(Ok(ToAgent::End { kill })) => break kill,
-                Some(Ok(message)) => agent.on_message(message).await,
+            message = incoming.recv() => match message {
+                Some(ToAgent::End { kill }) => break kill,
+                Some(message) => agent.on_message(message).await,
                 // Without a session, the job is worth more running on than ended.
                 _ => break false,
             },
@@ -135,7 +140,7 @@ async fn end_of_neighbour(card: &std::path::Path) {
 }
 
 /// Joins the session as the agent of this host.
-pub async fn connect(ticket: &Ticket, host: String) -> Result<(Link<ToAgent, FromAgent>, NodeSetup)> {
+pub async fn connect(ticket: &Ticket, host: String) -> Result<(Uplink, NodeSetup)> {
     let invitation = card::read_fresh(ticket.card.as_ref()).await?;
     if invitation.fingerprint != ticket.fingerprint {
         bail!("{} is not this job's card", ticket.card);
@@ -144,7 +149,7 @@ pub async fn connect(ticket: &Ticket, host: String) -> Result<(Link<ToAgent, Fro
     link.send(Caller::Agent { run: ticket.run, host }).await?;
     let mut link = frame::relink(link);
     match frame::receive(&mut link).await? {
-        ToAgent::Setup(setup) => Ok((link, setup)),
+        ToAgent::Setup(setup) => Ok((branch::start(link, invitation.reach()), setup)),
         _ => bail!("the job is being ended"),
     }
 }
@@ -194,7 +199,7 @@ impl Agent {
                 self.engine.freeze();
                 self.chooser.restore(&self.own_processes()).await;
             }
-            ToAgent::Setup(_) | ToAgent::End { .. } => {}
+            ToAgent::Setup(_) | ToAgent::Tree(_) | ToAgent::End { .. } => {}
         }
     }
 
@@ -241,9 +246,9 @@ impl Agent {
                 if self.unfinished.is_empty() {
                     self.chooser.restore(&self.own_processes()).await;
                 }
-                self.batch.changed(rank, state);
+                self.batch.changed(Groups::of(RankSet::one(rank), state));
             }
-            Event::Answered(id, rank, answer) => self.batch.answered(id, rank, answer),
+            Event::Answered(id, rank, answer) => self.batch.answered(id, Groups::of(RankSet::one(rank), answer)),
             Event::Logged(rank, text) => self.pumps.copy(Output { origin: Origin::LogPoint(rank), text }),
             Event::Failed(rank, cause) => self.fail(rank, format!("rank {rank} on {}: {cause}", host_name())),
         }

@@ -100,6 +100,10 @@ async fn listen(udp: quinn::Endpoint, tcp: TcpListener, tls: TlsAcceptor, admitt
 }
 
 impl Invitation {
+    pub fn reach(&self) -> Reach {
+        if self.addresses.iter().all(IpAddr::is_loopback) { Reach::ThisHost } else { Reach::Cluster }
+    }
+
     /// Tries all addresses at once, since nodes have interfaces that lead nowhere.
     /// The caller must speak first.
     pub async fn dial(&self) -> Result<Pipe> {

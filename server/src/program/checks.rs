@@ -65,7 +65,13 @@ impl Findings {
         let is_gpu = matches!(options.engine, Some(Engine::Cuda | Engine::Oneapi));
         let names = options.debugger.as_deref().map_or(vec!["gdb", "cuda-gdb", "gdb-oneapi"], |name| vec![name]);
         if !is_gpu && names.iter().all(|name| tool::find_cuda(name, variables).is_none()) {
-            self.lack(tool::not_found(names[0]));
+            match options.debugger.is_some() || options.engine == Some(Engine::Gdb) {
+                true => self.lack(tool::not_found(names[0])),
+                false => self.warnings.push(format!(
+                    "containers and calls cannot be evaluated if the nodes lack gdb too: {}",
+                    tool::not_found("gdb")
+                )),
+            }
         }
     }
 

@@ -49,7 +49,10 @@ async fn meet(site: &Site) -> Result<String> {
 
 async fn version(debugger: Option<&str>, variables: &Variables) -> Result<String> {
     let name = debugger.unwrap_or("gdb");
-    let path = tool::find(name, variables).with_context(|| tool::not_found(name))?;
+    let Some(path) = tool::find(name, variables) else {
+        anyhow::ensure!(debugger.is_none(), tool::not_found(name));
+        return Ok(format!("dbg's own engine needs none, but containers and calls do: {}", tool::not_found(name)));
+    };
     let tool = Tool::examine(path, variables).await;
     let tool = tool.map_err(|error| anyhow::anyhow!("{error:#}; name another with `dbg profile edit --debugger`"))?;
     Ok(format!("{}: {}", tool.path.display(), tool.banner.lines().next().unwrap_or_default()))

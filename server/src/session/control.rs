@@ -104,6 +104,9 @@ impl Session {
             }
         }
 
+        if !has_failed(&self.job.borrow()) {
+            self.grow_tree().await;
+        }
         self.change(Job::publish_remarks);
         let has_ended = self.job.borrow().run.status.is_some();
         let absent = if has_ended { self.absentees().await } else { None }

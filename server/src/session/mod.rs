@@ -15,6 +15,7 @@ mod output;
 mod run;
 mod sources;
 mod stall;
+mod tree;
 
 use std::collections::HashSet;
 use std::ffi::OsString;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dbg_protocol::agent::{FromAgent, OUTPUT_WINDOW, ToAgent};
+use dbg_protocol::agent::{FromAgent, FromBranch, OUTPUT_WINDOW, ToAgent, ToBranch};
 use dbg_protocol::frame::Link;
 use dbg_protocol::queue::{Queued, queued};
 use dbg_protocol::state::State;
@@ -12,6 +12,7 @@ use futures_util::StreamExt;
 use super::Session;
 use super::job::{Job, Phase};
 use super::run::Node;
+use super::tree::Tree;
 
 pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: u32, host: String) {
     let Queued { mut incoming, outgoing, .. } = queued(link);
@@ -41,16 +42,32 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
         if session.job.borrow().run.number != run {
             return;
         }
+        let has_tree = matches!(session.job.borrow().run.tree, Tree::Grown(_));
         match message {
+            Some(Ok(FromAgent::Tree(FromBranch::States(_) | FromBranch::Answers(..)))) if !has_tree => {}
             Some(Ok(FromAgent::Output(output))) => {
                 unacknowledged += output.text.len() as u64;
                 session.output.push(output);
             }
-            Some(Ok(FromAgent::States(states))) => {
+            Some(Ok(FromAgent::States(states) | FromAgent::Tree(FromBranch::States(states)))) => {
                 let states = states.map(|state| session.sources.illustrate(state));
                 session.change(|job| job.update(states));
             }
-            Some(Ok(FromAgent::Answers(id, answers))) => session.job.borrow().run.answered(id, answers),
+            Some(Ok(FromAgent::Retold(states))) => session.change(|job| {
+                let states = states.map(|state| session.sources.illustrate(state));
+                let news =
+                    states.iter().map(|(ranks, state)| (job.run.states.ranks_without(state, ranks), state.clone()));
+                job.update(news.collect());
+            }),
+            Some(Ok(FromAgent::Answers(id, answers) | FromAgent::Tree(FromBranch::Answers(id, answers)))) => {
+                session.change(|job| job.run.answered(id, answers))
+            }
+            Some(Ok(FromAgent::Tree(FromBranch::Mark))) => drop(outgoing.send(ToAgent::Tree(ToBranch::Marked))),
+            Some(Ok(FromAgent::Tree(FromBranch::Opened(invitation)))) => {
+                session.job.borrow().run.invite_children(node, &invitation)
+            }
+            Some(Ok(FromAgent::Tree(FromBranch::Joined))) => session.change(|job| job.run.count_child()),
+            Some(Ok(FromAgent::Tree(FromBranch::Broken))) => session.change(|job| job.run.dissolve_tree()),
             Some(Ok(FromAgent::Arrived { rank, size })) => session.change(|job| {
                 job.run.size = job.run.size.or(size);
                 arrive(job, node, &RankSet::one(rank));
@@ -110,4 +127,5 @@ fn lose(job: &mut Job, node: usize) {
     }
     job.update(Groups::of(&ranks & &job.run.alive(), State::Lost(cause)));
     job.run.answer_all(&ranks);
+    job.run.dissolve_tree();
 }

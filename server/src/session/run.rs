@@ -1,15 +1,16 @@
 //! One run of the job: its ranks, their states and their agents. A restart makes a new one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use dbg_protocol::action::{Action, Motion};
-use dbg_protocol::agent::ToAgent;
+use dbg_protocol::agent::{ToAgent, ToBranch};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Groups, Rank, RankSet};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::tree::Tree;
 use crate::sys::process::Handle;
 
 #[derive(Default)]
@@ -35,8 +36,16 @@ pub struct Run {
     pub doomed: RankSet,
     /// The statuses of ranks that have been let exit. The agent may not live to confirm them.
     leaving: Groups<i32>,
-    waiting: HashMap<RequestId, UnboundedSender<Groups<Answer>>>,
+    pub tree: Tree,
+    waiting: BTreeMap<RequestId, Request>,
     last_request: RequestId,
+}
+
+struct Request {
+    action: Action,
+    /// Those that have yet to answer.
+    ranks: RankSet,
+    answers: UnboundedSender<Groups<Answer>>,
 }
 
 pub struct Node {
@@ -48,6 +57,12 @@ pub struct Node {
     pub agent: Option<UnboundedSender<ToAgent>>,
     /// Whether it has a GPU switch that is yet to be restored.
     pub switched: bool,
+}
+
+impl Node {
+    pub fn tell(&self, message: ToAgent) {
+        self.agent.as_ref().and_then(|agent| agent.send(message).ok());
+    }
 }
 
 pub struct Remark {
@@ -83,9 +98,7 @@ impl Run {
     }
 
     pub fn tell_all(&self, message: impl Fn() -> ToAgent) {
-        for agent in self.nodes.iter().filter_map(|node| node.agent.as_ref()) {
-            let _ = agent.send(message());
-        }
+        self.nodes.iter().for_each(|node| node.tell(message()));
     }
 
     /// The receiver gets an answer of each rank, in one or more parts.
@@ -94,26 +107,66 @@ impl Run {
         let alive = ranks & &self.alive();
         let _ = answers.send(self.states.only(&(ranks - &alive)).map(unavailable));
         self.last_request += 1;
-        self.waiting.retain(|_, answers| !answers.is_closed());
-        self.waiting.insert(self.last_request, answers);
-        for node in &self.nodes {
-            let share = &node.ranks & &alive;
-            if let Some(agent) = node.agent.as_ref().filter(|_| !share.is_empty()) {
-                let _ = agent.send(ToAgent::Act(self.last_request, share, action.clone()));
+        let id = self.last_request;
+        match &self.tree {
+            Tree::Grown(branches) => {
+                for (node, share) in self
+                    .nodes
+                    .iter()
+                    .zip(branches)
+                    .map(|(node, own)| (node, own & &alive))
+                    .filter(|(_, share)| !share.is_empty())
+                {
+                    node.tell(ToAgent::Tree(ToBranch::Spread(id, share, action.clone())));
+                }
             }
+            _ => self.send_directly(id, &alive, action),
         }
+        self.waiting
+            .extend((!alive.is_empty()).then(|| (id, Request { action: action.clone(), ranks: alive, answers })));
         receiver
     }
 
-    pub fn answered(&self, id: RequestId, answers: Groups<Answer>) {
-        if let Some(waiting) = self.waiting.get(&id) {
-            let _ = waiting.send(answers);
+    fn send_directly(&self, id: RequestId, ranks: &RankSet, action: &Action) {
+        for (node, share) in
+            self.nodes.iter().map(|node| (node, &node.ranks & ranks)).filter(|(_, share)| !share.is_empty())
+        {
+            node.tell(ToAgent::Act(id, share, action.clone()));
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// Whatever was under way in the tree may be lost.
+    pub fn dissolve_tree(&mut self) {
+        if !matches!(std::mem::take(&mut self.tree), Tree::None) {
+            tracing::info!("the agents' tree is dissolved");
+            self.tell_all(|| ToAgent::Tree(ToBranch::Dissolve));
+            self.waiting.iter().for_each(|(&id, request)| self.send_directly(id, &request.ranks, &request.action));
+        }
+    }
+
+    pub fn answered(&mut self, id: RequestId, answers: Groups<Answer>) {
+        let Some(request) = self.waiting.get_mut(&id) else { return };
+        let mut fresh = answers;
+        let repeated = &fresh.ranks() - &request.ranks;
+        if !repeated.is_empty() {
+            fresh.remove(&repeated);
+        }
+        request.ranks -= &fresh.ranks();
+        let _ = request.answers.send(fresh);
+        if request.ranks.is_empty() {
+            self.waiting.remove(&id);
         }
     }
 
     /// For ranks whose agent will answer no more.
-    pub fn answer_all(&self, ranks: &RankSet) {
-        self.waiting.keys().for_each(|&id| self.answered(id, self.states.only(ranks).map(unavailable)));
+    pub fn answer_all(&mut self, ranks: &RankSet) {
+        for id in Vec::from_iter(self.waiting.keys().copied()) {
+            self.answered(id, self.states.only(ranks).map(unavailable));
+        }
     }
 
     pub fn update(&mut self, mut states: Groups<State>) {

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use gimli::{AttributeValue, constants::*};
 
+use super::lines::Row;
 use super::{Entry, Language, Object, Unit};
 
 /// What one pass over a unit finds. Entries are known by their offsets.
@@ -199,14 +200,21 @@ impl Scope {
         self.entry.has(DW_AT_main_subprogram) || self.name() == Some("main")
     }
 
-    /// Where its arguments are in place. In optimised code, their locations hold from the start.
+    fn rows(&self) -> impl Iterator<Item = &'static Row> {
+        let rows =
+            self.ranges.first().filter(|_| !self.is_inlined()).map_or(&[][..], |range| self.entry.unit.rows_in(range));
+        rows.iter().filter(|row| row.line > 0)
+    }
+
+    /// If so, the locations of its arguments hold from its start.
+    pub fn is_optimised(&self) -> bool {
+        self.entry.unit.outline().is_optimised || self.rows().nth(1).is_some_and(|row| row.address == self.start())
+    }
+
+    /// Where its arguments are in place.
     pub fn body(&self) -> u64 {
-        let (unit, Some(range)) = (self.entry.unit, self.ranges.first()) else { return 0 };
-        let rows = if self.is_inlined() { &[] } else { unit.rows_in(range) };
-        let second = || rows.iter().find(|row| row.address > range.start && row.is_statement && row.line > 0);
-        let is_optimised = || unit.outline().is_optimised || rows.get(1).is_some_and(|row| row.address == range.start);
-        let row = rows.iter().find(|row| row.ends_prologue).or_else(|| second().filter(|_| !is_optimised()));
-        row.map_or(range.start, |row| row.address)
+        let second = || self.rows().find(|row| row.address > self.start() && row.is_statement && !self.is_optimised());
+        self.rows().find(|row| row.ends_prologue).or_else(second).map_or(self.start(), |row| row.address)
     }
 
     fn nearby(&self) -> &[(DwTag, &'static str)] {

@@ -78,7 +78,9 @@ fn map(path: &Path) -> Result<Elf> {
 
 impl Object {
     pub fn open(path: &Path, is_runtime: bool) -> Result<&'static Self> {
-        static OPEN: Mutex<BTreeMap<(u64, u64, i64, i64), &'static Object>> = Mutex::new(BTreeMap::new());
+        /// Device, inode and time of change.
+        type Version = (u64, u64, i64, i64);
+        static OPEN: Mutex<BTreeMap<Version, &'static Object>> = Mutex::new(BTreeMap::new());
         let file = path.metadata()?;
         let (key, mut open) = ((file.dev(), file.ino(), file.mtime(), file.mtime_nsec()), OPEN.locked());
         if let Some(object) = open.get(&key) {

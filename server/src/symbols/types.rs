@@ -207,8 +207,11 @@ impl Entry {
             (DW_TAG_reference_type, _) => suffixed('&'),
             (DW_TAG_const_type | DW_TAG_volatile_type, _) => {
                 let word = if self.tag() == DW_TAG_const_type { "const" } else { "volatile" };
-                let name = inner()
-                    .filter(|name| !name.contains("volatile") && !name.ends_with(']') && !name.starts_with(word))?;
+                let name = inner().filter(|name| {
+                    !name.contains("volatile")
+                        && !name.ends_with(']')
+                        && (name.ends_with('*') || !name.starts_with(word))
+                })?;
                 Some(if name.ends_with('*') { format!("{name} {word}") } else { format!("{word} {name}") })
             }
             (DW_TAG_array_type, _) => {

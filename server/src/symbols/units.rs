@@ -108,7 +108,7 @@ impl Units {
 impl Slot {
     /// Without keeping it.
     pub fn glance(&self) -> Option<gimli::Unit<Reader>> {
-        self.dwarf.unit(self.header.clone()).ok()
+        self.dwarf.unit(self.header).ok()
     }
 
     pub fn unit(&self) -> Option<&'static Unit> {

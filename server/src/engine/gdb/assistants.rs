@@ -102,7 +102,7 @@ impl Assistants {
             }
             desks = self.returned.wait_timeout(desks, TICK).unwrap_or_else(std::sync::PoisonError::into_inner).0;
         };
-        let _ = line.as_ref().map(|line| line.visits.send(visit));
+        line.as_ref().inspect(|line| drop(line.visits.send(visit)));
         Ok(Loan { owner: self, desk, line })
     }
 

@@ -29,6 +29,7 @@ const SETTINGS: &[&str] = &[
     "add-auto-load-safe-path /usr/share/gdb/auto-load",
     "set charset UTF-8",
     "set print frame-arguments none",
+    "set print entry-values no",
     "set print thread-events off",
     "set print inferior-events off",
     // A pause is a SIGSTOP, which no program can block.

@@ -171,6 +171,13 @@ impl Debuggee<'_> {
                 .and_then(|function| function.ranges.iter().find(|range| range.contains(&(top.pc - top.bias()))))
         {
             range.start = whole.start + top.bias();
+            while let Some(rest) = self
+                .scope_at(range.end)
+                .line()
+                .filter(|rest| !rest.is_statement && Some((rest.path, rest.line)) == origin.source())
+            {
+                range.end = rest.range.end;
+            }
         }
         loop {
             self.cross(&top, range.clone(), stride == Stride::Into)?;
@@ -224,7 +231,7 @@ impl Debuggee<'_> {
                 .scopes
                 .first()
                 .filter(|_| frame.line().is_some() && frame.module.is_some_and(|module| !module.object.is_runtime))
-                .map(|function| function.body() + frame.bias())
+                .map(|function| frame.bias() + if function.is_optimised() { function.start() } else { function.body() })
         };
         let through_stub = || {
             let name = self.tracee.stub_target(callee.pc)?;

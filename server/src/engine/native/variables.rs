@@ -117,7 +117,7 @@ impl Debuggee<'_> {
     pub fn frame_variables(&mut self, frame: &Frame, arguments: Option<bool>) -> Result<Vec<(String, String)>> {
         let (is_last_resort, is_wanted) = (!self.has_gdb(), !self.post.assistants.has_users_settings());
         let natively = |sight: &Sight| {
-            let wanted = sight.locals().filter(|(_, entry)| {
+            let wanted = sight.listed_locals().filter(|(_, entry)| {
                 arguments.is_none_or(|arguments| arguments == (entry.tag() == DW_TAG_formal_parameter))
             });
             let row = |(name, entry): &(&str, Entry)| match listed(sight, sight.variable(entry), is_last_resort)? {
@@ -155,7 +155,7 @@ fn locals(sight: &Sight, is_last_resort: bool) -> Sure<Vec<Variable>> {
             &listed(sight, Err(doubt), is_last_resort)?,
         )),
     };
-    sight.locals().map(one).collect::<Sure<_>>().map(outline::without_paths_to_hidden)
+    sight.listed_locals().map(one).collect::<Sure<_>>().map(outline::without_paths_to_hidden)
 }
 
 fn parts(sight: &Sight, expression: &str, first: u64, count: u32, is_last_resort: bool) -> Sure<Answer> {

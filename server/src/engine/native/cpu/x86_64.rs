@@ -126,7 +126,6 @@ pub fn disassemble(bytes: &[u8], address: u64, label: impl Fn(u64) -> String) ->
     options.set_small_hex_numbers_in_decimal(false);
     options.set_branch_leading_zeros(false);
     options.set_rip_relative_addresses(true);
-    options.set_always_show_scale(true);
     formatter.format(&instruction, &mut text);
     Some(match (instruction.near_branch_target(), instruction.ip_rel_memory_address()) {
         (0, target) if instruction.is_ip_rel_memory_operand() => {

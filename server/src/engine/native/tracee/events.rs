@@ -65,7 +65,9 @@ impl Tracee {
     }
 
     fn wait_once(&mut self) {
-        self.wait().map(|(tid, event)| self.note(tid, event));
+        if let Some((tid, event)) = self.wait() {
+            self.note(tid, event);
+        }
     }
 
     /// Never for one thread: a main thread's end is not reported while others live, and exec changes an id.

@@ -142,7 +142,9 @@ impl Sight<'_> {
                 (_, Err(_)) => comparison(Some(address.cmp(&(self.integer(right)? as u64)))),
             };
         }
+        let is_truth = |side: &Value| side.own_type().is_some_and(|own| matches!(own.kind, Kind::Boolean));
         match (self.number(left)?, self.number(right)?) {
+            _ if (is_truth(left) || is_truth(right)) && !["==", "!="].contains(&sign) => Err(Declined),
             (
                 Number::Integer { value: a, wide: a_wide, signed: a_signed },
                 Number::Integer { value: b, wide: b_wide, signed: b_signed },
@@ -166,13 +168,6 @@ impl Sight<'_> {
                     "%" => a % b,
                     "<<" => a << b,
                     ">>" => a >> b,
-                    "&" | "|" | "^"
-                        if [left, right]
-                            .iter()
-                            .any(|side| side.own_type().is_some_and(|own| matches!(own.kind, Kind::Boolean))) =>
-                    {
-                        return Err(Declined);
-                    }
                     "&" => a & b,
                     "|" => a | b,
                     "^" => a ^ b,
@@ -181,7 +176,8 @@ impl Sight<'_> {
                 Ok(Number::wrapped(value, wide, signed).into())
             }
             (a, b) => {
-                let wide = [a, b].iter().any(|side| matches!(side, Number::Real { wide: true, .. }));
+                let wide =
+                    self.is_fortran() || [a, b].iter().any(|side| matches!(side, Number::Real { wide: true, .. }));
                 let [a, b] = [a, b].map(|side| if wide { side.real() } else { (side.real() as f32).into() });
                 let value = match sign {
                     "+" => a + b,

@@ -8,9 +8,14 @@ use crate::symbols::{Entry, Kind, Language};
 
 impl Sight<'_> {
     /// With the arguments, from the innermost block outwards.
-    pub fn locals(&self) -> impl Iterator<Item = &'static (&'static str, Entry)> {
+    fn locals(&self) -> impl Iterator<Item = &'static (&'static str, Entry)> {
         let function = self.frame.scopes.iter().rposition(|scope| !scope.is_block()).unwrap_or(0);
         self.frame.scopes[function..].iter().rev().flat_map(|scope| scope.variables())
+    }
+
+    /// gdb lists only those that have a place.
+    pub fn listed_locals(&self) -> impl Iterator<Item = &'static (&'static str, Entry)> {
+        self.locals().filter(|(_, entry)| entry.lineage().any(|entry| entry.has(DW_AT_location)))
     }
 
     pub fn local(&self, name: &str) -> Option<&'static Entry> {

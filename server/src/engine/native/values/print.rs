@@ -216,7 +216,12 @@ impl Sight<'_> {
             if self.is_fortran() && (run.len() > REPEATS || length > LIMIT) && !(is_flat && run.len() == texts.len()) {
                 return Err(Declined);
             } else if run.len() > REPEATS && budget > 0 {
-                parts.push(format!("{} <repeats {} times>", run[0], run.len()));
+                parts.push(format!(
+                    "{}{} <repeats {} times>",
+                    run[0],
+                    if self.is_fortran() { "," } else { "" },
+                    run.len()
+                ));
                 (budget, shown) = (budget.saturating_sub(REPEATS), shown + run.len());
             } else {
                 let count = run.len().min(budget);

@@ -1,0 +1,215 @@
+//! The native engine beside gdb: given the same commands, both must answer the same.
+
+use crate::support::script::{Script, groups};
+use crate::support::{Home, assert_has, at};
+
+const C_BUILDS: [&str; 4] = ["gcc", "clang", "g++ -x c++", "clang++ -x c++"];
+
+struct Pair {
+    native: Script,
+    gdb: Script,
+    differences: Vec<String>,
+}
+
+impl Pair {
+    fn start(home: &Home, program: &str, native_has_gdb: bool) -> Self {
+        // With one environment, both have their stacks at the same address.
+        let start =
+            |engine, path| {
+                Script::start(home.shell(&format!(
+                    "PATH={path} exec $(which dbg) --json --engine {engine} /usr/bin/env -i {program}"
+                )))
+            };
+        Self {
+            native: start("native", if native_has_gdb { "$PATH" } else { "/absent" }),
+            gdb: start("gdb", "$PATH"),
+            differences: Vec::new(),
+        }
+    }
+
+    fn ask(&mut self, command: &str) -> String {
+        let [native, gdb] = [&mut self.native, &mut self.gdb].map(|script| {
+            let reply = script.ask(command);
+            let text = if reply["ok"] == true { groups(&reply) } else { "an error\n".into() };
+            // Where Fortran's main program is inlined, gdb goes on below `main`.
+            let end = text.find("?? from libc").and_then(|at| text[..at].rfind(" | "));
+            text[..end.unwrap_or(text.len())].trim_end().to_owned()
+        });
+        self.differences.extend((native != gdb).then(|| format!("> {command}\nnative: {native}\ngdb:    {gdb}")));
+        gdb
+    }
+
+    fn print(&mut self, expressions: &str) {
+        for expression in expressions.split(';') {
+            if self.ask(&format!("print {}", expression.trim())) == "an error" {
+                self.differences.push(format!("{expression} is an error"));
+            }
+        }
+    }
+
+    /// Both go there, whatever each says of the breakpoint.
+    fn go_to(&mut self, place: &str) {
+        self.native.run(&format!("tbreak {place}"));
+        self.gdb.run(&format!("tbreak {place}"));
+        self.ask("continue");
+    }
+
+    fn walk(&mut self, motion: &str, looks: &[&str], is_end: impl Fn(usize, &str) -> bool) {
+        for count in 1.. {
+            let stop = self.ask(motion);
+            if is_end(count, &stop) || !self.differences.is_empty() {
+                break;
+            }
+            looks.iter().for_each(|look| drop(self.ask(look)));
+        }
+    }
+
+    fn finish(mut self, what: &str) -> String {
+        self.native.process.finish();
+        self.gdb.process.finish();
+        self.differences.iter().map(|difference| format!("{what} {difference}\n")).collect()
+    }
+}
+
+#[track_caller]
+fn assert_alike(differences: impl IntoIterator<Item = String>) {
+    let all: String = differences.into_iter().collect();
+    assert!(all.is_empty(), "{all}");
+}
+
+#[test]
+fn plain_values_of_c_and_cpp_need_no_gdb() {
+    let home = Home::new();
+    assert_alike(C_BUILDS.map(|compiler| {
+        home.ok(&format!("{compiler} -g -w -o plain plain.c"));
+        let mut pair = Pair::start(&home, "./plain", false);
+        pair.go_to(&at("plain.c", "PLAIN"));
+        pair.ask("info locals");
+        pair.ask("info args");
+        pair.print(
+            "counts; motto; own; grid; grid[1]; grid[1][0]; head; *head; head->next->at.y; first.name[1]; into; *twice; **twice; \
+            &counts[1]; &first.at; opaque; nothing; argv[0]; big; text; points[1]; into[-1]; into + 1; *(into - 2); variable[1]; \
+            tiny + byte; letter; small * 1000; most + 1; most * 2; -most; most > -1; all + 1; all / 3; length - 4; -7 / 2; -7 % 2; \
+            third * 3; third + 0.5; 1 / third; 1.5e3; 2147483647 + 1; 2147483648; 0xffffffff; 'a'; 'a' + 1; 1 << 4; most >> 1; ~small; \
+            byte & 15 | 64 ^ 3; colour; colour + 1; colour == -2; yes; !yes; yes && head; nothing || 0; head == 0; \
+            head != head->next; odd == odd; odd != odd; endless < 0; 1 + 2 * 3 - (4 - 5); small = 70000; third = 2; small; third",
+        );
+        for command in ["print/x small", "print/x byte", "print 1 / 0", "print *nothing", "x/3dw counts", "info registers rsp rdi", r#"printf "%5d|%-6.2f|%s|%lx|%u%%\n", small, third, text, all, tiny"#] {
+            pair.ask(command);
+        }
+        for _ in 0..2 {
+            pair.ask("step");
+            pair.ask("finish");
+        }
+        pair.finish(compiler)
+    }));
+}
+
+#[test]
+fn other_values_show_no_seam() {
+    let home = Home::new();
+    assert_alike(C_BUILDS.map(|compiler| {
+        home.ok(&format!("{compiler} -g -w -o plain plain.c"));
+        let mut pair = Pair::start(&home, "./plain", true);
+        if compiler.contains("++") {
+            pair.go_to("Cell::sum");
+            pair.print("level; inherited; extra; place; place.y; *this; this; deep::level; ::counts");
+            pair.ask("info args");
+            pair.ask("up");
+            pair.print("mode; plain; (int) mode; sizeof mode");
+        }
+        pair.go_to(&at("plain.c", "OTHERS"));
+        pair.print("flags; flags.high; function; wide; (char) most; sizeof first; half(3); origin(4); (long) own; $x = 3; $x + 1; ramp; *into@2; GREEN; &ramp; $pc");
+        for command in ["info locals", "bt full", "whatis head", "whatis rows", "whatis motto", "ptype node", "print absent", "print first.absent", "print $xmm0.v4_float", "info globals"] {
+            pair.ask(command);
+        }
+        pair.finish(compiler)
+    }));
+}
+
+#[test]
+fn plain_values_of_fortran_need_no_gdb() {
+    let home = Home::new();
+    home.ok("gfortran -g -o plain plain.f90");
+    let mut pair = Pair::start(&home, "./plain", false);
+    pair.go_to(&at("plain.f90", "PLAIN"));
+    pair.ask("info locals");
+    pair.print(
+        "RANK; table(2,1); line(rank); one%corner(2); one%field; pair(2)%id; steps; store::steps; shared; shared(1,2); never; \
+        rank + 1; 7 / rank; -rank; third * 3; third * 2.5; big * 2; rank > 1 .and. yes; .not. no; rank /= 2; rank.eq.2; line(0) = 9; line",
+    );
+    for command in [
+        "whatis line",
+        "whatis table",
+        "step",
+        "bt",
+        "next",
+        "info args",
+        "print slice(2)",
+        "print explicit(n)",
+        "print steps",
+        "next",
+    ] {
+        pair.ask(command);
+    }
+    assert_alike([pair.finish("gfortran")]);
+}
+
+#[test]
+fn steps_stop_at_the_same_places_with_the_same_stacks() {
+    let home = Home::new();
+    let builds = C_BUILDS.iter().flat_map(|compiler| ["-O0", "-O2"].map(|level| format!("{compiler} {level}")));
+    assert_alike(builds.flat_map(|build| {
+        home.ok(&format!("{build} -g -o walk walk.c"));
+        ["step", "next", "until"].map(|motion| {
+            let mut pair = Pair::start(&home, "./walk", true);
+            pair.walk(motion, &["bt", "info args", "print total"], |_, stop| {
+                stop.contains("WALKED") || !stop.contains("walk.c")
+            });
+            pair.finish(&build)
+        })
+    }));
+}
+
+#[test]
+fn optimised_fortran_steps_alike() {
+    let home = Home::new();
+    assert_alike(["-O0", "-O2"].map(|level| {
+        home.ok(&format!("gfortran {level} -g -o plain plain.f90"));
+        let mut pair = Pair::start(&home, "./plain", true);
+        pair.walk("step", &["bt", "print rank", "print steps"], |_, stop| {
+            stop.contains("command_argument") || !stop.contains("plain.f90")
+        });
+        pair.finish(level)
+    }));
+}
+
+#[test]
+fn a_step_ends_where_an_exception_or_a_jump_lands() {
+    let home = Home::new();
+    for (compiler, landing) in [("gcc", "LANDED"), ("g++ -x c++", "sink = 0")] {
+        home.ok(&format!("{compiler} -g -o walk walk.c"));
+        let mut dbg = home.dbg("./walk");
+        dbg.run("until leave");
+        let stops = [dbg.run("next"), dbg.run("next")].concat();
+        assert_has(&stops, "in main at walk.c");
+        assert_has(&stops, landing);
+    }
+}
+
+/// Their debug information is compressed, shared by dwz, and found by build id.
+#[test]
+fn programs_of_debian_look_the_same() {
+    let home = Home::new();
+    let programs = [
+        ("/usr/bin/readelf -h /bin/true", "process_file_header"),
+        ("/usr/bin/ld.gold -r -o out.o steps.o", "gold::Layout::finalize"),
+    ];
+    home.ok("gcc -c steps.c");
+    assert_alike(programs.map(|(program, function)| {
+        let mut pair = Pair::start(&home, program, true);
+        pair.go_to(function);
+        pair.walk("next", &["bt", "info args"], |count, _| count == 15);
+        pair.finish(program)
+    }));
+}
