@@ -45,6 +45,13 @@ class Job:
         expect(values == [str(rank * 10 + 7) for rank in range(self.ranks)], f"wrong values: {values}")
 
 
+class PlainJob(Job):
+    """Of processes that do not use MPI."""
+
+    def launcher(self) -> list[str]:
+        return ["mpirun.mpich", "-n", str(self.ranks)]
+
+
 def expect(condition: bool, message: str) -> None:
     if not condition:
         raise RuntimeError(message)
@@ -84,7 +91,12 @@ def debugger_memory(job: Job) -> Figures:
     for pid in descendants():
         with contextlib.suppress(OSError):
             executable = Path(f"/proc/{pid}/exe").readlink()
-            if executable != job.program and executable.name not in ("orterun", "prterun"):
+            if executable != job.program and executable.name not in (
+                "orterun",
+                "prterun",
+                "mpiexec.hydra",
+                "hydra_pmi_proxy",
+            ):
                 lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
                 kib += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
     return {"MiB a rank": kib / 1024 / job.ranks}

@@ -20,9 +20,19 @@ double solve{i}(int n) {{
 }}"""
 
 
-def breakpoint_line() -> str:
-    lines = SOURCE.read_text().splitlines()
-    return f"ring.c:{next(number for number, line in enumerate(lines, 1) if line.endswith('/* BREAK */'))}"
+def breakpoint_line(name: str = SOURCE.name) -> str:
+    lines = SOURCE.with_name(name).read_text().splitlines()
+    return f"{name}:{next(number for number, line in enumerate(lines, 1) if line.endswith('/* BREAK */'))}"
+
+
+def small(name: str, compiler: str, folder: Path, *options: str) -> Path:
+    program = folder / Path(name).stem
+    subprocess.run([compiler, "-g", *options, SOURCE.with_name(name), "-o", program], check=True)
+    return program
+
+
+def plain(folder: Path) -> Path:
+    return small(SOURCE.name, "gcc", folder, "-DPLAIN")
 
 
 def build(size: str, folder: Path) -> Path:

@@ -1,8 +1,18 @@
 /* With RING_STAMP set, each rank prints the time at which it reaches the breakpoint's line. */
-#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
+
+#ifdef PLAIN /* Without MPI, under MPICH's launcher. As in MPI, ranks outlive the start of the others. */
+#define MPI_Init(...)
+#define MPI_Comm_rank(world, rank) *(rank) = atoi(getenv("PMI_RANK"))
+#define MPI_Comm_size(world, size) *(size) = atoi(getenv("PMI_SIZE"))
+#define MPI_Sendrecv(...)
+#define MPI_Finalize() sleep(1 + size / 200)
+#else
+#include <mpi.h>
+#endif
 
 static int mix(int value, int salt) { return (value * 31 + salt) % 1000003; }
 

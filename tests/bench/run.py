@@ -38,7 +38,7 @@ def table(tools: dict[str, Tool], built: list[Path], counts: list[int], runs: in
         for ranks in counts:
             results = medians(tools, Job(program, ranks, programs.breakpoint_line()), runs)
             if peer := results.get("tuned gdb"):
-                results["dbg ÷ gdb"] = {column: results["dbg"][column] / peer[column] for column in COLUMNS}
+                results["gdb ÷ dbg"] = {column: peer[column] / results["dbg"][column] for column in COLUMNS}
             for name, figures in results.items():
                 row(program.name, ranks, name, *(f"{figures[key]:.3g}" if key in figures else "" for key in COLUMNS))
 
