@@ -44,6 +44,7 @@ def simulated(ranks: int) -> Figures:
         expect(len(timed(figures, "next", partial(console.ask, "next"))) == 1, "the ranks have parted")
         sizes = re.findall(r"received .*FromSession \((\d+) bytes", Path("log").read_text()[before:])
         console.ask("continue")
+        console.ask("focus all")
         expect(len(timed(figures, "bt", partial(console.ask, "bt"))) == 3, "the stacks are not those of the scene")
         os.chdir(subject.ROOT)
     return {key: value for key, value in figures.items() if not key.startswith("first")} | {

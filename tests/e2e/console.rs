@@ -10,9 +10,9 @@ fn home_with_ring() -> Home {
 }
 
 #[test]
-fn the_demo_plays_through_without_a_terminal() {
+fn the_demo_plays_through_without_a_terminal_or_gdb() {
     let home = Home::new();
-    let played = home.ok("dbg demo");
+    let played = home.ok("PATH=/absent $(which dbg) demo");
     for part in [
         "[0-3] breakpoint 1 in main at hottest.c:",
         "[0-2] 3\n[3]   0",

@@ -213,3 +213,35 @@ fn programs_of_debian_look_the_same() {
         pair.finish(program)
     }));
 }
+
+#[test]
+fn a_name_means_the_same() {
+    let home = Home::new();
+    assert_alike(["g++", "clang++"].map(|compiler| {
+        home.ok(&format!(
+            "{compiler} -g3 -c -DELSEWHERE -o elsewhere.o names.cpp; {compiler} -g3 -o names names.cpp elsewhere.o"
+        ));
+        let mut pair = Pair::start(&home, "./names", true);
+        for command in ["break over", "break over (int)", "break refuse(void)", "delete"] {
+            pair.ask(command);
+        }
+        pair.go_to(&at("names.cpp", "VIRTUAL"));
+        pair.print("handle->id; handle.id; mode; SIZE; plain; unnamed; count");
+        assert_has(&pair.native.ask("print refuse()").to_string(), "exception");
+        assert_has(&pair.native.run("step"), &at("names.cpp", "SPEAK"));
+        pair.gdb.run(&format!("until {}", at("names.cpp", "SPEAK")));
+        pair.print("size; Red; count; padding");
+        pair.go_to(&at("names.cpp", "STATIC"));
+        pair.print("count");
+        pair.go_to(&at("names.cpp", "SUM"));
+        pair.print("depth; level; tuning::depth");
+        pair.ask("print width");
+        pair.finish(compiler)
+    }));
+    home.ok("gfortran -g -o names names.f90");
+    let mut pair = Pair::start(&home, "./names", true);
+    pair.go_to(&at("names.f90", "USED"));
+    pair.print("older; nx; ny; nz; old::nx; first");
+    pair.ask("info locals");
+    assert_alike([pair.finish("gfortran")]);
+}

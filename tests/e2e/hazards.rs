@@ -126,6 +126,55 @@ fn a_library_gets_its_traps_at_each_load_and_its_successor_none() {
         assert_eq!(dbg.run("print n"), format!("[0] {round}\n"));
     }
     survives(dbg);
+
+    // With MPI, the loader is not followed. Either way, `other` is loaded where `plugin` was.
+    for compiler in ["gcc", "mpicc.mpich -Wl,--no-as-needed"] {
+        home.ok(&format!("{compiler} -g -pthread -o hazards hazards.c"));
+        let mut dbg = home.dbg("./hazards reload");
+        for command in ["tbreak plugin", "continue", "stepi", "break", "continue"] {
+            dbg.run(command);
+        }
+        assert_eq!(dbg.run("print n"), "[0] 2\n");
+        for command in ["delete", "tbreak dlsym", "continue", "finish", "step", "next", "next"] {
+            assert!(!dbg.run(command).contains("SIG"));
+        }
+        survives(dbg);
+    }
+}
+
+#[test]
+fn a_condition_s_call_costs_other_threads_no_hit_and_can_be_paused() {
+    let home = home();
+    let mut dbg = home.dbg("./hazards children");
+    dbg.run(&format!("break hit {NEVER} if same(round) % 10 == 0"));
+    dbg.run("break puts");
+    dbg.run("continue");
+    assert_has(&dbg.run("info breakpoints"), "hit 200 times");
+    survives(dbg);
+
+    let mut dbg = home.dbg("./hazards threads");
+    dbg.run("break hit if (int) puts(\"calling\") + (int) fflush(0) + (int) pause()");
+    dbg.run("continue &");
+    dbg.event(|event| event["text"] == "calling\n");
+    assert_has(&dbg.ask("pause").to_string(), "error in hit");
+}
+
+#[test]
+fn a_call_that_has_stopped_has_its_whole_stack() {
+    let home = home();
+    let mut dbg = home.dbg("./hazards threads");
+    dbg.run("break same");
+    assert_eq!(dbg.ask("print same(1)")["ok"], false);
+    assert_has(&dbg.run("bt"), "#1  main at");
+}
+
+#[test]
+fn an_array_of_any_claimed_size_is_only_large() {
+    let home = home();
+    let mut dbg = home.dbg("./hazards unsized");
+    dbg.run("until sized_later");
+    (1..=4).for_each(|word| drop(dbg.run(&format!("set var ((long *) $rbp)[-{word}] = 0x4000000000000000"))));
+    assert_has(&dbg.run("info locals"), "text = <large");
 }
 
 fn pid_of_rank(dbg: &mut Script) -> String {

@@ -83,6 +83,9 @@ static void *outlive_main(void *main)
     exit(0);
 }
 
+long same(long number) { return number; }
+static void sized_later(long size) { char text[size]; }
+
 static void *answer(void *unused) { while (go_on != 1) {} go_on = 2; return NULL; }
 
 int main(int argc, char **argv)
@@ -111,6 +114,7 @@ int main(int argc, char **argv)
     HAZARD("handler") signal(SIGALRM, crash), raise(SIGALRM); /* RAISE */
     HAZARD("clock") for (struct timespec now; !go_on;) clock_gettime(CLOCK_MONOTONIC, &now); /* CLOCK */
     HAZARD("null") ((void (*)(void))NULL)(); /* NULL */
+    HAZARD("unsized") sized_later(1);
     HAZARD("partner") {
         pthread_create(&thread, NULL, answer, NULL);
         for (go_on = 1; go_on != 2;) {} /* PARTNER */

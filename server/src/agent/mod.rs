@@ -51,7 +51,7 @@ pub fn stand_alone() -> Result<()> {
     Ok(())
 }
 
-/// Each rank takes up to ten.
+/// A rank takes up to ten, with a gdb of its own.
 pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });

@@ -63,6 +63,15 @@ impl Entry {
         self.lineage().find_map(|entry| entry.text(DW_AT_name))
     }
 
+    /// Of a variable.
+    pub fn is_definition(&self) -> bool {
+        self.tag() == DW_TAG_variable && (self.has(DW_AT_location) || self.has(DW_AT_const_value))
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.lineage().any(|entry| entry.has(DW_AT_external))
+    }
+
     pub fn children(&self) -> Vec<Self> {
         let (mut children, Ok(mut cursor)) = (Vec::new(), self.unit.raw.entries_at_offset(self.raw.offset)) else {
             return Vec::new();

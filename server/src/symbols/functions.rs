@@ -15,7 +15,8 @@ pub struct Outline {
     by_address: Vec<(Range<u64>, usize)>,
     /// Namespaces, classes and modules, each with all that it holds.
     containers: Vec<Range<usize>>,
-    pub variables: Vec<usize>,
+    /// All else that may have a name outside functions.
+    pub declared: Vec<usize>,
     /// Whether variables move, as they do in optimised code.
     is_optimised: bool,
 }
@@ -33,8 +34,7 @@ pub struct Scope {
     pub inner: Vec<Scope>,
     name: OnceLock<Option<String>>,
     variables: OnceLock<Vec<(&'static str, Entry)>>,
-    /// What is declared or imported in this function and in those around it.
-    nearby: OnceLock<Vec<(DwTag, &'static str)>>,
+    nearby: OnceLock<Vec<(&'static str, Entry, bool)>>,
 }
 
 impl Unit {
@@ -65,9 +65,14 @@ impl Unit {
             let form_of = |name| form.attributes().iter().find(|own| own.name() == name).map(|own| own.form());
             let (tag, in_function) = (form.tag(), parents.last().is_some_and(|parent| parent.1));
             outline.is_optimised |= matches!(form_of(DW_AT_location), Some(DW_FORM_sec_offset | DW_FORM_loclistx));
-            if tag == DW_TAG_variable && !in_function {
-                outline.variables.push(offset);
-            } else if tag == DW_TAG_subprogram && form_of(DW_AT_low_pc).or(form_of(DW_AT_ranges)).is_some() {
+            let is_instance_member = tag == DW_TAG_member && form_of(DW_AT_declaration).is_none();
+            if !in_function
+                && !is_instance_member
+                && (tag == DW_TAG_variable || form_of(DW_AT_name).or(form_of(DW_AT_import)).is_some())
+            {
+                outline.declared.push(offset);
+            }
+            if tag == DW_TAG_subprogram && form_of(DW_AT_low_pc).or(form_of(DW_AT_ranges)).is_some() {
                 let ranges = Entry::at(self, offset).map(|entry| entry.ranges()).unwrap_or_default();
                 outline.by_address.extend(ranges.iter().map(|range| (range.clone(), outline.functions.len())));
                 outline.functions.extend(ranges.first().map(|_| Function {
@@ -177,17 +182,26 @@ impl Scope {
         std::iter::successors(Some(self), move |scope| scope.inner.iter().find(|inner| inner.contains(address)))
     }
 
+    fn demangled(&self, parameters: bool) -> Option<&'static str> {
+        let linked = self
+            .entry
+            .lineage()
+            .find_map(|entry| entry.text(DW_AT_linkage_name).or(entry.text(DW_AT_MIPS_linkage_name)))?;
+        Some(self.entry.unit.object.readable(linked, parameters)).filter(|&name| name != linked)
+    }
+
     pub fn name(&self) -> Option<&str> {
         let name = || {
-            let linked = self
-                .entry
-                .lineage()
-                .find_map(|entry| entry.text(DW_AT_linkage_name).or(entry.text(DW_AT_MIPS_linkage_name)));
-            let readable =
-                linked.filter(|name| name.starts_with("_Z")).map(|name| self.entry.unit.object.readable(name, false));
-            readable.filter(|name| !name.starts_with("_Z")).map(String::from).or_else(|| self.entry.qualified_name())
+            self.demangled(false)
+                .map(|name| name.trim_end_matches(" const").into())
+                .or_else(|| self.entry.qualified_name())
         };
         self.name.get_or_init(name).as_deref()
+    }
+
+    /// With the types of its parameters, in C++.
+    pub fn signature(&self) -> Option<&'static str> {
+        self.demangled(true)
     }
 
     /// Where an inlined call stands.
@@ -217,36 +231,31 @@ impl Scope {
         self.rows().find(|row| row.ends_prologue).or_else(second).map_or(self.start(), |row| row.address)
     }
 
-    fn nearby(&self) -> &[(DwTag, &'static str)] {
+    /// What this function and those around it declare or import, with whether that is in a block.
+    pub fn nearby(&self) -> &[(&'static str, Entry, bool)] {
         self.nearby.get_or_init(|| {
             let hosts =
                 self.entry.containers().filter(|outer| [DW_TAG_subprogram, DW_TAG_module].contains(&outer.tag()));
-            let (mut open, mut all): (Vec<_>, Vec<_>) = (self.entry.lineage().chain(hosts).collect(), Vec::new());
-            while let Some(parent) = open.pop() {
+            let (mut open, mut all): (Vec<_>, Vec<_>) =
+                (self.entry.lineage().chain(hosts).map(|entry| (entry, false)).collect(), Vec::new());
+            while let Some((parent, in_block)) = open.pop() {
                 for entry in parent.children() {
-                    let is_import = [DW_TAG_imported_declaration, DW_TAG_imported_module].contains(&entry.tag());
-                    let name = entry.name().or_else(|| entry.follow(DW_AT_import)?.name());
+                    let imported = entry.follow(DW_AT_import).and_then(|import| import.name());
                     // `extern` only names a global.
-                    let is_global = entry.has(DW_AT_declaration) || parent.tag() == DW_TAG_module && !is_import;
-                    all.extend(name.filter(|_| !is_global).map(|name| (entry.tag(), name)));
+                    let is_global = entry.has(DW_AT_declaration) || parent.tag() == DW_TAG_module && imported.is_none();
+                    // After `use m, new => old`, neither name means what it seems to.
+                    let names = entry.name().into_iter().chain(imported.filter(|&name| Some(name) != entry.name()));
+                    all.extend(names.filter(|_| !is_global).map(|name| (name, entry.clone(), in_block)));
+                    let in_block = in_block || entry.tag() == DW_TAG_lexical_block;
                     open.extend(
                         [DW_TAG_lexical_block, DW_TAG_enumeration_type, DW_TAG_common_block, DW_TAG_imported_module]
                             .contains(&entry.tag())
-                            .then_some(entry),
+                            .then_some((entry, in_block)),
                     );
                 }
             }
             all
         })
-    }
-
-    /// Whether the name may mean something other than a global variable here.
-    pub fn may_hide(&self, name: &str) -> bool {
-        self.nearby().iter().any(|(_, own)| *own == name)
-    }
-
-    pub fn uses_module(&self, name: &str) -> bool {
-        self.nearby().contains(&(DW_TAG_imported_module, name))
     }
 
     /// With its arguments. An instance may leave out those that were optimised away.
@@ -262,7 +271,11 @@ impl Scope {
                 self.entry.follow(DW_AT_abstract_origin).map(|origin| origin.children()).unwrap_or_default();
             let all = own.into_iter().chain(inherited.into_iter().filter(|entry| !covered.contains(&entry.offset())));
             let flat = all.flat_map(|entry| {
-                if entry.tag() == DW_TAG_GNU_formal_parameter_pack { entry.children() } else { vec![entry] }
+                if [DW_TAG_GNU_formal_parameter_pack, DW_TAG_common_block].contains(&entry.tag()) {
+                    entry.children()
+                } else {
+                    vec![entry]
+                }
             });
             let variables = flat.filter(|entry| {
                 [DW_TAG_variable, DW_TAG_formal_parameter, DW_TAG_constant].contains(&entry.tag())

@@ -110,7 +110,10 @@ impl Object {
                 Language::Fortran => scope.name().is_some_and(|name| names(&name.to_lowercase(), &lower)),
                 _ => {
                     scope.entry.name().is_some_and(|name| name.starts_with(base))
-                        && scope.name().is_some_and(|name| names(name, wanted))
+                        && [scope.name(), scope.signature().filter(|_| wanted.contains('('))]
+                            .into_iter()
+                            .flatten()
+                            .any(|name| names(name, wanted))
                 }
             };
             for spelling in BTreeSet::from([base, base_name(&lower)]) {
@@ -126,7 +129,12 @@ impl Object {
     /// The definitions outside functions that have this last name, each with its full name.
     pub fn variables_named(&'static self, name: &str) -> &'static [(Entry, String)] {
         self.found.variables.get(name.into(), || {
-            self.mentioning(name).into_iter().flat_map(|unit| unit.variables_named(name)).cloned().collect()
+            self.mentioning(name)
+                .into_iter()
+                .flat_map(|unit| unit.meanings(name))
+                .filter(|(entry, _)| entry.is_definition())
+                .cloned()
+                .collect()
         })
     }
 
@@ -188,13 +196,30 @@ impl Object {
 }
 
 impl Unit {
-    pub fn variables_named(&'static self, name: &str) -> &'static [(Entry, String)] {
-        self.variables.get(name.into(), || {
-            let entries = self.outline().variables.iter().filter_map(|&offset| Entry::at(self, offset));
-            let defined = entries.filter(|entry| {
-                (entry.has(DW_AT_location) || entry.has(DW_AT_const_value)) && entry.name() == Some(name)
-            });
-            defined.filter_map(|entry| entry.qualified_name().map(|name| (entry, name))).collect()
+    /// All that has this last name outside functions, each with its full name.
+    pub fn meanings(&'static self, name: &str) -> &'static [(Entry, String)] {
+        self.meanings.get(name.into(), || {
+            let entries = self.outline().declared.iter().filter_map(|&offset| Entry::at(self, offset));
+            let is_named = |entry: &Entry| entry.name().or_else(|| entry.follow(DW_AT_import)?.name()) == Some(name);
+            let full = |entry: &Entry| entry.qualified_name().or_else(|| entry.follow(DW_AT_import)?.qualified_name());
+            entries.filter(is_named).filter_map(|entry| full(&entry).map(|name| (entry, name))).collect()
+        })
+    }
+
+    /// With `-g3`, gdb expands macros.
+    pub fn may_have_macro(&'static self, name: &str) -> bool {
+        *self.macros.get(name.into(), || {
+            let sections =
+                [self.dwarf.debug_str.reader(), self.dwarf.debug_macro.reader(), self.dwarf.debug_macinfo.reader()];
+            let is_defined = |bytes: &'static [u8]| {
+                offsets(bytes, &[format!("{name} ").into()])
+                    .iter()
+                    .any(|&at| at == 0 || !bytes[at - 1].is_ascii_alphabetic() && bytes[at - 1] != b' ')
+            };
+            let root = Entry::at(self, self.raw.header_size());
+            root.is_some_and(|root| {
+                [DW_AT_macros, DW_AT_GNU_macros, DW_AT_macro_info].into_iter().any(|own| root.has(own))
+            }) && sections.iter().any(|section| is_defined(section.slice()))
         })
     }
 }

@@ -138,14 +138,14 @@ fn plain(name: &str) -> String {
 
 /// The last word of a name: `twice`.
 pub fn base_name(name: &str) -> &str {
-    let length = plain(name).rsplit("::").next().unwrap_or_default().to_owned();
-    name.rfind(&length).map_or(name, |at| &name[at..at + length.len()])
+    let word = plain(name).rsplit("::").next().unwrap_or_default().trim_end_matches(" const").trim().to_owned();
+    name.rfind(&word).map_or(name, |at| &name[at..at + word.len()])
 }
 
 /// Whether `wanted` names this function. As in gdb, it may leave out outer scopes and template arguments.
 pub fn names(full: &str, wanted: &str) -> bool {
     let ends = |full: &str| {
-        let (full, wanted) = (full.replace(' ', ""), wanted.replace(' ', ""));
+        let (full, wanted) = (full.replace(' ', ""), wanted.replace(' ', "").replace("(void)", "()"));
         let full =
             full.strip_suffix("const").filter(|rest| rest.ends_with(')') && wanted.ends_with(')')).unwrap_or(&full);
         full.strip_suffix(&wanted).is_some_and(|outer| outer.is_empty() || outer.ends_with("::"))

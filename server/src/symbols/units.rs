@@ -34,7 +34,8 @@ pub struct Unit {
     pub language: Language,
     pub(super) lines: OnceLock<Lines>,
     pub(super) outline: OnceLock<Outline>,
-    pub(super) variables: Memo<String, Vec<(Entry, String)>>,
+    pub(super) macros: Memo<String, bool>,
+    pub(super) meanings: Memo<String, Vec<(Entry, String)>>,
     pub(super) types: Memo<usize, &'static Type>,
 }
 
@@ -128,8 +129,19 @@ impl Slot {
                 Some(gimli::AttributeValue::Language(language)) => Language::of(language),
                 _ => Language::Other,
             };
-            let (lines, outline, variables, types) = Default::default();
-            Some(leak(Unit { object: self.object, dwarf, raw, skeleton, language, lines, outline, variables, types }))
+            let (lines, outline, macros, meanings, types) = Default::default();
+            Some(leak(Unit {
+                object: self.object,
+                dwarf,
+                raw,
+                skeleton,
+                language,
+                lines,
+                outline,
+                macros,
+                meanings,
+                types,
+            }))
         })
     }
 }

@@ -20,16 +20,20 @@ impl Debuggee<'_> {
 
     fn errand(&mut self, frame: &Frame, errand: Errand) -> Result<Answer> {
         if let Family::Native { lack: Some(cause) } = &self.post.debugger.family {
-            bail!("only plain variables, members, elements and arithmetic can be evaluated without gdb, and {cause}");
+            bail!(
+                "that is misspelt, or more than plain variables, members, elements and arithmetic. The rest needs gdb, and {cause}"
+            );
         }
         self.tracee.halt();
         let (modules, mut layout) = (self.tracee.modules(), DefaultHasher::new());
-        modules
-            .iter()
-            .for_each(|module| (std::ptr::from_ref(module.object), module.bias, module.link).hash(&mut layout));
+        modules.iter().for_each(|module| (std::ptr::from_ref(module.object), module.bias).hash(&mut layout));
         // gdb may see further frames, for tail calls. So a frame is told by its address, and its turn among those that have it.
-        let is_this = |other: &Frame| other.cfa == frame.cfa && other.scopes.len() == frame.scopes.len();
-        let turn = self.tracee.frames(frame.tid).filter(|other| other.pc == frame.pc).position(|other| is_this(&other));
+        // A watchpoint's frame has moved on since it was set.
+        let is_this = |other: &Frame| other.cfa == frame.cfa && other.functions().eq(frame.functions());
+        let now = self.tracee.frames(frame.tid).find(is_this);
+        let turn = |now: &Frame| {
+            self.tracee.frames(frame.tid).filter(|other| other.pc == now.pc).position(|other| is_this(&other))
+        };
         let (executable, root) = crate::program::locate(&self.tracee.proc_folder())?;
         let visit = Visit {
             rank: self.post.rank,
@@ -39,7 +43,9 @@ impl Debuggee<'_> {
             root,
             layout: layout.finish(),
             vdso: modules.iter().find(|module| module.is_vdso()).map(|module| module.span().start),
-            frame: turn.filter(|&turn| turn > 0 || !frame.is_innermost).map(|turn| (frame.pc, turn)),
+            frame: now
+                .filter(|now| !now.is_innermost || now.inlined_call.is_some())
+                .and_then(|now| Some((now.pc, turn(&now)?))),
             errand,
         };
         self.receive_gdb(frame.tid, visit)

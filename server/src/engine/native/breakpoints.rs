@@ -156,7 +156,7 @@ impl Debuggee<'_> {
     fn place_all(&mut self) -> Result<()> {
         let addresses: Vec<_> =
             self.breakpoints.0.values().flat_map(Entry::live_spots).map(|spot| spot.address).collect();
-        let placed = self.tracee.memory.set_traps(Owner::User, &addresses);
+        let placed = self.tracee.set_traps(Owner::User, &addresses);
         self.decide_on_loader(self.breakpoints.0.values().any(|entry| entry.is_open));
         placed.map_err(|address| anyhow!("Cannot access memory at address {address:#x}")).and(self.place_watchpoints())
     }
@@ -168,7 +168,7 @@ impl Debuggee<'_> {
         for (id, hidden) in here {
             let frame = (0..hidden).fold(top.clone(), |frame, _| frame.outer().unwrap_or(frame));
             let is_throw = self.breakpoints.0[&id].given.trigger == Trigger::Throw;
-            result = result.and(match self.hit(id, &frame) {
+            result = result.and(match self.hit(id, tid, &frame) {
                 Ok(false) => Ok(()),
                 Ok(true) if is_throw => Err(Halt::InUserCode(tid, Reason::Breakpoint(id))),
                 Ok(true) => Err(Halt::At(tid, Reason::Breakpoint(id), Some(hidden))),
@@ -179,9 +179,9 @@ impl Debuggee<'_> {
     }
 
     /// Counts a hit if its condition holds, and tells whether it stops the rank.
-    pub fn hit(&mut self, id: BreakpointId, frame: &Frame) -> Result<bool, String> {
+    pub fn hit(&mut self, id: BreakpointId, tid: i32, frame: &Frame) -> Result<bool, String> {
         let (given, number) =
-            (self.breakpoints.0[&id].given.clone(), self.tracee.thread(frame.tid).map_or(0, |thread| thread.number));
+            (self.breakpoints.0[&id].given.clone(), self.tracee.thread(tid).map_or(0, |thread| thread.number));
         let failed = |what: &str, error: anyhow::Error| format!("{what} {id} failed: {error:#}");
         if given.threads.is_some_and(|threads| !threads.contains(number))
             || !given

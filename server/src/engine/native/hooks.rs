@@ -81,7 +81,7 @@ impl Debuggee<'_> {
         let Hooks { set, dropped, .. } = &mut self.hooks;
         dropped.extend(kinds.iter().map(std::mem::discriminant));
         let live = set.iter().filter(|(_, hook)| !dropped.contains(&std::mem::discriminant(hook)));
-        let _ = self.tracee.memory.set_traps(Owner::Hook, &Vec::from_iter(live.map(|(address, _)| *address)));
+        let _ = self.tracee.set_traps(Owner::Hook, &Vec::from_iter(live.map(|(address, _)| *address)));
     }
 
     /// The loader's trap costs a launch hundreds of stops, so it is there only while some trap depends on it.
@@ -91,7 +91,7 @@ impl Debuggee<'_> {
         let may_lose_trap =
             modules.iter().any(|module| !module.is_permanent && self.tracee.memory.has_lasting_trap_in(module.span()));
         let hook = (is_anything_open || awaits_mpi || may_lose_trap).then(|| self.tracee.loader_hook()).flatten();
-        let _ = self.tracee.memory.set_traps(Owner::Loader, hook.as_slice());
+        let _ = self.tracee.set_traps(Owner::Loader, hook.as_slice());
     }
 
     pub fn on_hook(&mut self, tid: i32, address: u64) -> Run<()> {
@@ -117,7 +117,6 @@ impl Debuggee<'_> {
     /// The process has become another program, in which the user's places are sought again.
     pub fn on_exec(&mut self) {
         self.hooks = Hooks { is_started: self.hooks.is_started, ..Hooks::default() };
-        self.calls.clear();
         self.breakpoints.drop_watchpoints();
         self.follow_libraries();
     }

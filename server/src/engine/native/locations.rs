@@ -6,7 +6,7 @@ use dbg_protocol::state::{Frame, SourceLine};
 
 use super::rank::Debuggee;
 use super::tracee::Module;
-use crate::symbols::{self, Scope, SymbolKind};
+use crate::symbols::{self, Object, Scope, SymbolKind};
 
 #[derive(Clone)]
 pub struct Spot {
@@ -21,7 +21,8 @@ pub struct Spot {
 pub enum Anchor {
     Line(String, u32),
     Function(Option<String>, String),
-    Address(u64),
+    /// In this file, if any: another may come to have the address.
+    Address(Option<&'static Object>, u64),
 }
 
 impl Debuggee<'_> {
@@ -44,8 +45,14 @@ impl Debuggee<'_> {
                 )
             }
             Location::Function { file, name } => Anchor::Function(file.clone(), name.clone()),
-            Location::Address(expression) => Anchor::Address(self.address_of(expression)?),
-            Location::Here => Anchor::Address(self.frame()?.pc),
+            Location::Address(expression) => self.address_of(expression).map(|address| self.anchor_at(address))?,
+            Location::Here => self.anchor_at(self.frame()?.pc),
+        })
+    }
+
+    fn anchor_at(&self, address: u64) -> Anchor {
+        self.tracee.module_at(address).map_or(Anchor::Address(None, address), |module| {
+            Anchor::Address(Some(module.object), address - module.bias)
         })
     }
 
@@ -66,7 +73,14 @@ impl Debuggee<'_> {
                     .filter(is_in_file)
                     .collect()
             }
-            Anchor::Address(address) => vec![self.spot(*address, None)],
+            Anchor::Address(None, address) => vec![self.spot(*address, None)],
+            Anchor::Address(Some(object), offset) => self
+                .tracee
+                .modules()
+                .iter()
+                .filter(|module| std::ptr::eq(module.object, *object))
+                .map(|module| self.spot(module.bias + offset, None))
+                .collect(),
         };
         spots.sort_by_key(|spot| spot.address);
         spots.dedup_by_key(|spot| spot.address);
@@ -105,7 +119,11 @@ impl Debuggee<'_> {
             SymbolKind::Data => None,
         });
         let with_lines = functions.iter().map(|function| self.spot(function.body() + module.bias, Some(function)));
-        with_lines.chain(without_lines.map(|address| self.spot(address, None))).collect()
+        let named = |mut spot: Spot| {
+            spot.shown.function.get_or_insert(name.into());
+            spot
+        };
+        with_lines.chain(without_lines.map(|address| named(self.spot(address, None)))).collect()
     }
 
     fn spot(&self, address: u64, function: Option<&'static Scope>) -> Spot {
@@ -114,7 +132,9 @@ impl Debuggee<'_> {
             |frame: &super::tracee::Frame| frame.function().map(std::ptr::from_ref) == function.map(std::ptr::from_ref);
         let (hidden, frame) =
             frames.enumerate().find(|(_, frame)| is_wanted(frame)).unwrap_or_else(|| (0, self.scope_at(address)));
-        Spot { address, hidden, shown: Frame { library: None, ..self.tracee.describe(&frame) } }
+        let shown = self.tracee.describe(&frame);
+        let function = frame.function().and_then(Scope::signature).map(String::from).or(shown.function);
+        Spot { address, hidden, shown: Frame { function, library: None, ..shown } }
     }
 
     pub fn scope_at(&self, address: u64) -> super::tracee::Frame {

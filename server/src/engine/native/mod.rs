@@ -21,6 +21,7 @@ mod watchpoints;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use dbg_protocol::action::Action;
 use dbg_protocol::agent::NodeSetup;
@@ -35,6 +36,9 @@ use super::gdb::Assistants;
 use super::{Debugger, Engine, Event, Origin};
 use crate::sys::bell::Bell;
 use crate::sys::process::Handle;
+
+/// After this, a pause gives up a function that a condition has called.
+const PAUSE_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct NativeEngine {
     events: UnboundedSender<Event>,
@@ -55,6 +59,8 @@ struct Summons {
     bell: Bell,
     /// Counts the requests to give up what is under way.
     abandons: AtomicU32,
+    /// Those that it has not heard yet.
+    pauses: AtomicU32,
 }
 
 impl Summons {
@@ -99,6 +105,17 @@ impl Engine for NativeEngine {
     }
 
     fn act(&mut self, id: RequestId, ranks: &RankSet, action: &Action) {
+        if *action == Action::Pause {
+            let all: Vec<_> =
+                ranks.iter().filter_map(|rank| self.ranks.get(&rank)).map(|tracer| tracer.summons.clone()).collect();
+            all.iter().for_each(|summons| _ = summons.pauses.fetch_add(1, Ordering::Relaxed));
+            tokio::spawn(async move {
+                tokio::time::sleep(PAUSE_PATIENCE).await;
+                all.iter()
+                    .filter(|summons| summons.pauses.load(Ordering::Relaxed) > 0)
+                    .for_each(|summons| summons.call(true));
+            });
+        }
         for rank in ranks.iter() {
             match self.ranks.get(&rank).filter(|tracer| tracer.mailbox.send((id, action.clone())).is_ok()) {
                 Some(tracer) => tracer.summons.call(matches!(action, Action::Abandon | Action::Kill | Action::Detach)),

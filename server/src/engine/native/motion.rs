@@ -108,7 +108,7 @@ impl Debuggee<'_> {
     }
 
     fn run_on(&mut self) -> Run<Halt> {
-        let _ = self.tracee.memory.set_traps(Owner::Escape, &[]);
+        let _ = self.tracee.set_traps(Owner::Escape, &[]);
         loop {
             self.run(0)?;
         }

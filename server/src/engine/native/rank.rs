@@ -1,6 +1,7 @@
 //! The thread of one rank: takes it over, and then takes actions one at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::Duration;
 
@@ -17,7 +18,6 @@ use super::Summons;
 use super::breakpoints::Breakpoints;
 use super::hooks::Hooks;
 use super::stops::{Halt, Run, Selection};
-use super::stub::Call;
 use super::tracee::Tracee;
 use crate::engine::gdb::Assistants;
 use crate::engine::{Debugger, Event, Origin, code};
@@ -54,8 +54,6 @@ pub struct Debuggee<'a> {
     pub selection: Selection,
     pub breakpoints: Breakpoints,
     pub hooks: Hooks,
-    /// Functions that gdb has called, and that have stopped before their return.
-    pub calls: Vec<Call>,
     /// The fatal signal that it has last stopped at.
     pub last_fault: Option<i32>,
     /// It was found suspended, and the user expects it to run when it is resumed.
@@ -83,7 +81,7 @@ impl<'a> Debuggee<'a> {
             format!("cannot read the program of process {pid}; it must be readable, and for 64 bits")
         })?;
         let tid = tracee.threads.first().map_or(pid, |thread| thread.tid);
-        let (selection, breakpoints, hooks, calls) = Default::default();
+        let (selection, breakpoints, hooks) = Default::default();
         let needs_waking = origin == Origin::Launched || tracee.is_suspended();
         let mut debuggee = Self {
             post,
@@ -93,7 +91,6 @@ impl<'a> Debuggee<'a> {
             selection,
             breakpoints,
             hooks,
-            calls,
             last_fault: None,
             needs_waking,
         };
@@ -168,11 +165,6 @@ impl<'a> Debuggee<'a> {
     }
 
     fn let_go(&mut self) {
-        // Nobody would complete a call of gdb's.
-        if let Some(call) = self.calls.first() {
-            self.tracee.halt();
-            call.undo(&mut self.tracee);
-        }
         self.tracee.release();
         self.enter(self.tracee.end.clone().unwrap_or(State::Detached));
     }
@@ -180,6 +172,7 @@ impl<'a> Debuggee<'a> {
     /// An answer follows the changes of state that its action makes.
     fn act(&mut self, id: RequestId, action: Action) -> Run<()> {
         let was_running = self.state.is_running();
+        self.post.summons.pauses.fetch_sub((action == Action::Pause).into(), Ordering::Relaxed);
         let answer = match action {
             Action::Ask(_) => Ok(Answer::Unavailable("running".into())),
             Action::Pause if was_running => {

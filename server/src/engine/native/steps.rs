@@ -13,6 +13,7 @@ const CATCH: &str = "__cxa_begin_catch";
 const JUMPS: [&str; 2] = ["longjmp", "__longjmp_chk"];
 /// `longjmp` takes far fewer.
 const MAX_JUMP_INSTRUCTIONS: usize = 2000;
+const MAX_THUNK_INSTRUCTIONS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stride {
@@ -35,7 +36,7 @@ impl Debuggee<'_> {
     }
 
     fn set_out(&mut self, tid: i32, goals: &[u64]) {
-        let (_, pc) = (self.tracee.memory.set_traps(Owner::Step, goals), self.tracee.pc(tid));
+        let (_, pc) = (self.tracee.set_traps(Owner::Step, goals), self.tracee.pc(tid));
         self.tracee.change(tid, |thread| thread.seen = Some(pc));
     }
 
@@ -49,7 +50,7 @@ impl Debuggee<'_> {
                 .iter()
                 .chain([&CATCH])
                 .filter_map(|name| modules.iter().find_map(|module| module.address_of(name)));
-            let _ = self.tracee.memory.set_traps(Owner::Escape, &Vec::from_iter(escapes));
+            let _ = self.tracee.set_traps(Owner::Escape, &Vec::from_iter(escapes));
         }
         self.set_out(tid, goals);
         loop {
@@ -99,11 +100,11 @@ impl Debuggee<'_> {
             return self.run_to(tid, &[pc + call.length], |_| true);
         } else if has_signal || self.tracee.has_backlog() {
             // Those come first. A handler runs unseen, and returns to the trap here.
-            let (_, sp) = (self.tracee.memory.set_traps(Owner::Step, &[pc]), self.tracee.sp(tid));
+            let (_, sp) = (self.tracee.set_traps(Owner::Step, &[pc]), self.tracee.sp(tid));
             self.tracee.change(tid, |thread| thread.seen = None);
             while self.run(tid).map(|()| self.tracee.pc(tid) != pc || self.tracee.sp(tid) != sp)? {}
         }
-        let _ = self.tracee.memory.set_traps(Owner::Step, &[]);
+        let _ = self.tracee.set_traps(Owner::Step, &[]);
         self.tracee.advance(tid);
         while let Some((tid, happening)) = self.tracee.take_backlog() {
             self.on(tid, happening)?;
@@ -181,6 +182,14 @@ impl Debuggee<'_> {
         }
         loop {
             self.cross(&top, range.clone(), stride == Stride::Into)?;
+            // gcc may have made the thunk a whole copy of its function.
+            if !top
+                .scopes
+                .first()
+                .is_some_and(|function| function.contains(self.tracee.pc(tid).wrapping_sub(top.bias())))
+            {
+                self.pass_thunk(tid)?;
+            }
             let Some(now) = self.tracee.top(tid) else { return Ok(arrived) };
             let is_call = now.cfa < top.cfa && self.tracee.caller(&now).is_some_and(|caller| caller.cfa == top.cfa);
             // A jump to another function stands for a call and a return.
@@ -222,6 +231,27 @@ impl Debuggee<'_> {
                 _ => origin = Frame { inlined_call: None, ..shown },
             }
         }
+    }
+
+    /// Compilers put a few instructions before some calls: in a thunk that adjusts `this`, or on the stack for a nested function.
+    fn pass_thunk(&mut self, tid: i32) -> Run<()> {
+        let is_thunk = |own: &Self, pc| {
+            own.tracee.module_at(pc).is_none()
+                || own
+                    .tracee
+                    .symbol_at(pc)
+                    .is_some_and(|(_, symbol)| ["_ZTh", "_ZTv"].iter().any(|start| symbol.name.starts_with(start)))
+        };
+        for _ in 0..MAX_THUNK_INSTRUCTIONS {
+            let pc = self.tracee.pc(tid);
+            if !is_thunk(self, pc)
+                || self.tracee.instruction(pc).is_none_or(|instruction| instruction.flow == Flow::Call)
+            {
+                break;
+            }
+            self.step_instruction(tid)?;
+        }
+        Ok(())
     }
 
     /// From a function's first instruction: to its body if it has lines and `enters`, which is then returned, or else back.

@@ -66,12 +66,16 @@ impl Debuggee<'_> {
         Ok(false)
     }
 
-    pub fn on_trap(&mut self, tid: i32, address: u64) -> Run<()> {
+    pub fn pass_trap(&mut self, tid: i32, address: u64) {
         self.tracee.change(tid, |thread| thread.seen = Some(address));
-        self.end_call(tid)?;
         if self.tracee.memory.owns(Owner::Loader, address) && !self.tracee.is_loader_busy() {
             self.follow_libraries();
         }
+    }
+
+    pub fn on_trap(&mut self, tid: i32, address: u64) -> Run<()> {
+        self.pass_trap(tid, address);
+        self.end_call(tid)?;
         if self.tracee.memory.owns(Owner::Watch, address) {
             self.on_frame_end(tid, address)?;
         }
@@ -103,7 +107,7 @@ impl Debuggee<'_> {
             Halt::InUserCode(tid, reason) => (tid, reason, None, true),
         };
         self.tracee.halt();
-        let _ = self.tracee.memory.set_traps(Owner::Step, &[]);
+        let _ = self.tracee.set_traps(Owner::Step, &[]);
         // The thread may have ended meanwhile, or the whole process.
         let mut frames = self
             .tracee
@@ -116,6 +120,10 @@ impl Debuggee<'_> {
             return self.enter(self.tracee.end.clone().unwrap_or(State::Exited(None)));
         };
         let (tid, by_instruction) = (top.tid, self.selection.by_instruction && !is_anywhere);
+        // A breakpoint that is set here from now on is behind the thread.
+        if !self.tracee.memory.has_trap(top.pc) {
+            self.tracee.change(tid, |thread| thread.seen = Some(top.pc));
+        }
         let hidden =
             hidden.unwrap_or_else(|| top.functions().count() - top.clone().before_inlined_calls().functions().count());
         self.selection = Selection { tid, hidden: (tid, hidden), ..Selection::default() };

@@ -9,34 +9,15 @@ use anyhow::{Result, bail};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::state::Reason;
 
-use super::cpu::{self, Home, Registers};
+use super::cpu::{self, Home};
 use super::rank::Debuggee;
 use super::stops::{Halt, Run};
-use super::tracee::{Happening, Owner, Tracee};
+use super::tracee::{Call, Happening, Owner};
 use crate::engine::gdb::{Heard, Visit};
 
 const REFUSED: &str = "E01";
 const TRAPPED: &str = "T05thread:1;";
 const MAX_READ: usize = 8192;
-
-/// A function that gdb has called, with what to restore after it.
-#[derive(Clone)]
-pub struct Call {
-    tid: i32,
-    registers: Registers,
-    vectors: Vec<u64>,
-    signal: i32,
-    seen: Option<u64>,
-    return_address: u64,
-}
-
-impl Call {
-    pub fn undo(&self, tracee: &mut Tracee) {
-        tracee.set_registers(self.tid, self.registers);
-        tracee.set_vectors(self.tid, &self.vectors);
-        tracee.change(self.tid, |thread| (thread.signal, thread.seen) = (self.signal, self.seen));
-    }
-}
 
 struct Session {
     tid: i32,
@@ -45,13 +26,15 @@ struct Session {
     has_called: bool,
     /// A call has met a breakpoint. The rank stays there, whatever gdb does to unwind it.
     stopped: Option<Halt>,
+    /// Where gdb ends a call that has thrown. Its other breakpoints are of no use here.
+    terminate: Option<u64>,
     abandons: u32,
 }
 
 impl Debuggee<'_> {
     pub fn receive_gdb(&mut self, tid: i32, visit: Visit) -> Result<Answer> {
         let abandons = self.post.summons.abandons.load(Ordering::Relaxed);
-        let mut session = Session { tid, before: None, has_called: false, stopped: None, abandons };
+        let mut session = Session { tid, before: None, has_called: false, stopped: None, terminate: None, abandons };
         let mut assistant = self.post.assistants.borrow(visit)?;
         let result = loop {
             match assistant.listen() {
@@ -70,14 +53,15 @@ impl Debuggee<'_> {
         };
         drop(assistant);
         if let Some(halt) = session.stopped {
-            self.calls.extend(session.before);
+            self.tracee.calls.extend(session.before);
             self.conclude(halt);
             bail!(crate::engine::words::CALL_STOPPED);
         }
         // gdb does not know the widest registers, nor of a signal that is due.
-        if let Some(before) = session.before.filter(|_| session.has_called) {
-            Call { registers: self.tracee.registers(tid).unwrap_or(before.registers), ..before }.undo(&mut self.tracee);
-            self.set_call_traps(None);
+        if let Some(mut before) = session.before.filter(|_| session.has_called) {
+            before.registers = self.tracee.registers(tid).unwrap_or(before.registers);
+            self.tracee.undo(&before);
+            self.set_call_traps(&[]);
         }
         result
     }
@@ -86,44 +70,47 @@ impl Debuggee<'_> {
         std::mem::replace(&mut session.abandons, self.post.summons.abandons.load(Ordering::Relaxed)) != session.abandons
     }
 
-    fn set_call_traps(&mut self, further: Option<u64>) {
+    fn set_call_traps(&mut self, further: &[u64]) {
         // A return to the stack faults, and needs none.
         let addresses = self
+            .tracee
             .calls
             .iter()
             .map(|call| call.return_address)
-            .chain(further)
+            .chain(further.iter().copied())
             .filter(|&address| self.tracee.module_at(address).is_some());
         let addresses: Vec<_> = addresses.collect();
-        let _ = self.tracee.memory.set_traps(Owner::Call, &addresses);
+        let _ = self.tracee.set_traps(Owner::Call, &addresses);
     }
 
-    /// Runs the function that gdb has prepared, with all threads, since one of them may hold a lock.
+    /// Runs the function that gdb has prepared.
     fn call(&mut self, session: &mut Session, on_delay: impl FnOnce()) -> String {
         let (tid, Some(registers)) = (session.tid, self.tracee.registers(session.tid)) else { return REFUSED.into() };
         let Some(before) = session.before.as_mut().filter(|_| session.stopped.is_none()) else { return REFUSED.into() };
         let back =
             cpu::LINK.map_or_else(|| self.tracee.memory.word(registers[cpu::SP]).unwrap_or(0), |link| registers[link]);
         (before.return_address, session.has_called) = (back, true);
-        self.set_call_traps(Some(back));
-        self.tracee.change(tid, |thread| (thread.signal, thread.seen) = (0, None));
+        let ends: Vec<_> = session.terminate.into_iter().chain([back]).collect();
+        self.set_call_traps(&ends);
+        self.tracee.begin_call(tid);
         self.wake();
         on_delay();
-        // What other threads have to report waits for the next resume.
-        let waiting = self.tracee.swap_backlog(Default::default());
+        let is_condition = self.state.is_running();
         let signal = loop {
             match self.tracee.run(&self.post.summons.bell) {
                 None if self.tracee.end.is_some() => break libc::SIGKILL,
                 None if self.is_abandoned(session) => break libc::SIGINT,
                 None => {}
-                Some((own, Happening::Trap(_) | Happening::Signal(_))) if own == tid && self.tracee.pc(tid) == back => {
+                Some((own, Happening::Trap(_) | Happening::Signal(_)))
+                    if own == tid && ends.contains(&self.tracee.pc(tid)) =>
+                {
                     break libc::SIGTRAP;
                 }
                 Some((own, Happening::Signal(signal))) if own == tid => break signal,
-                // In a condition, a breakpoint would be met again and again.
-                Some((own, Happening::Trap(address))) if self.state.is_running() => {
-                    self.tracee.change(own, |thread| thread.seen = Some(address))
-                }
+                Some((own, happening)) if is_condition && own != tid => self.tracee.put_aside(own, happening),
+                // The condition's own call stops at nothing: it might meet its breakpoint again and again.
+                Some((_, Happening::Trap(address))) if is_condition => self.pass_trap(tid, address),
+                Some((_, Happening::Watched(_))) if is_condition => {}
                 Some((own, happening)) => {
                     if let Err(halt) = self.on(own, happening) {
                         session.stopped = Some(halt);
@@ -132,9 +119,7 @@ impl Debuggee<'_> {
                 }
             }
         };
-        self.tracee.halt();
-        let later = self.tracee.swap_backlog(Default::default());
-        self.tracee.swap_backlog(waiting.into_iter().chain(later).collect());
+        self.tracee.end_call();
         // The mail that has rung it is still there.
         self.post.summons.bell.ring();
         // gdb has numbers of its own, which agree with Linux's only for these.
@@ -150,11 +135,12 @@ impl Debuggee<'_> {
 
     /// A call that had stopped has now returned, so the thread goes back to where it was.
     pub fn end_call(&mut self, tid: i32) -> Run<()> {
-        let Some(call) = self.calls.pop_if(|call| call.tid == tid && call.return_address == self.tracee.pc(tid)) else {
+        let pc = self.tracee.pc(tid);
+        let Some(call) = self.tracee.calls.pop_if(|call| call.tid == tid && call.return_address == pc) else {
             return Ok(());
         };
-        call.undo(&mut self.tracee);
-        self.set_call_traps(None);
+        self.tracee.undo(&call);
+        self.set_call_traps(&[]);
         Err(Halt::InUserCode(tid, Reason::Step))
     }
 
@@ -177,7 +163,14 @@ impl Debuggee<'_> {
                 .set_register(session, number(register)? as usize, &hex::decode(bytes).ok()?)
                 .map(|()| "OK".into())?,
             ("?", _) => TRAPPED.into(),
-            ("H" | "T" | "Z" | "z" | "D", _) => "OK".into(),
+            ("Z", [_, address, _]) => {
+                let is_terminate = |&address: &u64| {
+                    self.tracee.symbol_at(address).is_some_and(|(_, symbol)| symbol.name == "_ZSt9terminatev")
+                };
+                session.terminate = number(address).filter(is_terminate).or(session.terminate);
+                "OK".into()
+            }
+            ("H" | "T" | "z" | "D", _) => "OK".into(),
             ("s" | "S", _) => return None,
             ("q", ["Supported", ..]) => {
                 "PacketSize=4000;QStartNoAckMode+;qXfer:features:read+;qXfer:auxv:read+;qXfer:libraries-svr4:read+"
@@ -188,7 +181,11 @@ impl Debuggee<'_> {
             ("q", ["fThreadInfo"]) => "m1".into(),
             ("q", ["sThreadInfo"]) => "l".into(),
             ("q", ["GetTLSAddr", _, offset, link]) => {
-                format!("{:x}", self.tracee.thread_local(tid, number(link)?, number(offset)?)?)
+                // A gdb without XML reads the loader's records itself.
+                let link = number(link)?;
+                let link =
+                    self.tracee.modules().get(link.wrapping_sub(1) as usize).map_or(link, |module| module.link.0);
+                format!("{:x}", self.tracee.thread_local(tid, link, number(offset)?)?)
             }
             ("q", ["Xfer", object, "read", _, offset, length]) => {
                 let whole = match *object {
@@ -222,16 +219,8 @@ impl Debuggee<'_> {
     }
 
     fn set_register(&mut self, session: &mut Session, number: usize, bytes: &[u8]) -> Option<()> {
-        let (tid, thread) = (session.tid, self.tracee.thread(session.tid)?);
-        let mut registers = self.tracee.registers(tid)?;
-        session.before.get_or_insert_with(|| Call {
-            tid,
-            registers,
-            vectors: self.tracee.vectors(tid),
-            signal: thread.signal,
-            seen: thread.seen,
-            return_address: 0,
-        });
+        let (tid, mut registers) = (session.tid, self.tracee.registers(session.tid)?);
+        session.before = session.before.take().or_else(|| self.tracee.before_call(tid));
         match cpu::described().get(number)?.home {
             Home::General(word) => {
                 registers[word] = word_of(bytes);
@@ -251,16 +240,14 @@ impl Debuggee<'_> {
 
     fn library_list(&self) -> String {
         let modules = self.tracee.modules();
-        let mut list = format!(
-            r#"<library-list-svr4 version="1.0" main-lm="{:#x}">"#,
-            modules.first().map_or(0, |program| program.link.0)
-        );
-        for module in modules.iter().skip(1).filter(|module| !module.is_vdso()) {
+        // The addresses of the loader's own records differ from rank to rank, so gdb gets positions.
+        let mut list = r#"<library-list-svr4 version="1.0" main-lm="1">"#.to_owned();
+        for (position, module) in (1..).zip(&modules).skip(1).filter(|(_, module)| !module.is_vdso()) {
             let path = self.tracee.path_of(module).replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
             let _ = write!(
                 list,
-                r#"<library name="{path}" lm="{:#x}" l_addr="{:#x}" l_ld="{:#x}"/>"#,
-                module.link.0, module.bias, module.link.1
+                r#"<library name="{path}" lm="{position}" lmid="0" l_addr="{:#x}" l_ld="{:#x}"/>"#,
+                module.bias, module.link.1
             );
         }
         list + "</library-list-svr4>"

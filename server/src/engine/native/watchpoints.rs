@@ -143,7 +143,7 @@ impl Debuggee<'_> {
             }
         }
         let ends: Vec<_> = self.breakpoints.0.values().filter_map(|entry| entry.watch.as_ref()?.end).collect();
-        let _ = self.tracee.memory.set_traps(Owner::Watch, &ends);
+        let _ = self.tracee.set_traps(Owner::Watch, &ends);
         self.tracee.watch(wanted).map_err(|error| anyhow!("the processor refuses to watch that: {error}"))
     }
 
@@ -154,7 +154,9 @@ impl Debuggee<'_> {
         let touched: Vec<_> = self
             .watches()
             .filter(|(_, watch)| is_touched(watch))
-            .map(|(id, watch)| (id, watch.access, watch.frame.clone()))
+            .map(|(id, watch)| {
+                (id, watch.access, Frame { tid: watch.end.map_or(tid, |_| watch.frame.tid), ..watch.frame.clone() })
+            })
             .collect();
         let mut result = Ok(());
         for (id, access, frame) in touched {
@@ -163,7 +165,7 @@ impl Debuggee<'_> {
             if (access == Access::Write && old == new) || (access == Access::Read && old != new) {
                 continue;
             }
-            result = result.and(match self.hit(id, &Frame { tid, ..frame }) {
+            result = result.and(match self.hit(id, tid, &frame) {
                 Ok(false) => Ok(()),
                 Ok(true) => {
                     Err(Halt::InUserCode(tid, Reason::Watchpoint { id, old: (old != new).then_some(old), new }))

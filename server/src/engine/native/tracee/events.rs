@@ -1,6 +1,5 @@
 //! Takes note of what the kernel reports. A thread that reports is stopped until `resume`.
 
-use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
 
 use dbg_protocol::state::State;
@@ -42,10 +41,6 @@ impl Tracee {
             }
             happening => Some(happening),
         }
-    }
-
-    pub fn swap_backlog(&mut self, other: VecDeque<(i32, Happening)>) -> VecDeque<(i32, Happening)> {
-        std::mem::replace(&mut self.backlog, other)
     }
 
     /// Even a stopped process can be killed.
@@ -214,7 +209,7 @@ impl Tracee {
     }
 
     fn on_exec(&mut self) {
-        (self.threads, self.threads_so_far, self.watched) = Default::default();
+        (self.threads, self.threads_so_far, self.watched, self.calls, self.aside) = Default::default();
         self.add_thread(self.pid, false);
         self.libraries.take();
         self.backlog = [(self.pid, Happening::Exec)].into();

@@ -46,11 +46,11 @@ impl Tracee {
     }
 
     pub fn top(&self, tid: i32) -> Option<Frame> {
-        let registers = self.registers(tid)?;
-        let mut frame =
-            self.frame_at(tid, registers[cpu::PC], registers[cpu::PC], cpu::BY_DWARF.map(|word| Some(registers[word])));
-        frame.is_innermost = true;
-        Some(frame)
+        Some(Frame { is_innermost: true, ..self.frame_of(tid, &self.registers(tid)?) })
+    }
+
+    fn frame_of(&self, tid: i32, registers: &cpu::Registers) -> Frame {
+        self.frame_at(tid, registers[cpu::PC], registers[cpu::PC], cpu::BY_DWARF.map(|word| Some(registers[word])))
     }
 
     /// Without registers, it only tells what is in scope there.
@@ -114,6 +114,14 @@ impl Tracee {
             }
         };
         let (pc, was_interrupted) = (cpu::code_address(pc.filter(|&pc| pc != 0)?), frame.is_signal());
+        if let Some(call) = self
+            .calls
+            .iter()
+            .rev()
+            .find(|call| call.tid == frame.tid && call.return_address == pc && call.registers[cpu::SP] > cfa)
+        {
+            return Some(self.frame_of(call.tid, &call.registers));
+        }
         let caller = self.frame_at(frame.tid, pc, pc - u64::from(!was_interrupted), registers);
         // A handler may have a stack of its own. Otherwise, a stack that does not grow has been overwritten.
         let grows = caller.cfa.is_none_or(|outer| outer > cfa || outer == cfa && frame.is_innermost);

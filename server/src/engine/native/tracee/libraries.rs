@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::Tracee;
+use super::{Owner, Tracee};
 use crate::engine::code;
 use crate::engine::native::cpu;
 use crate::symbols::{Memo, Object, Symbol, SymbolKind};
@@ -107,8 +107,24 @@ impl Tracee {
 
     /// Whether libraries have been seen to come or go since the last call.
     pub fn take_changes(&mut self) -> bool {
-        let changes = self.libraries.get_mut().changes.take();
-        changes.map(|gone| gone.into_iter().for_each(|range| self.memory.forget(range))).is_some()
+        self.forget_unloaded();
+        self.libraries.get_mut().changes.take().is_some()
+    }
+
+    fn forget_unloaded(&mut self) {
+        self.libraries
+            .get_mut()
+            .changes
+            .iter_mut()
+            .flat_map(|gone| gone.drain(..))
+            .for_each(|range| self.memory.forget(range));
+    }
+
+    /// Gives the owner just these traps. Fails with an address that cannot take one, after placing the others.
+    pub fn set_traps(&mut self, owner: Owner, addresses: &[u64]) -> Result<(), u64> {
+        // First, since the new traps may be in a library that has taken an unloaded one's place.
+        self.forget_unloaded();
+        self.memory.set_traps(owner, addresses)
     }
 
     /// What the loader calls before and after each change.

@@ -74,8 +74,7 @@ impl Memory {
         Ok(())
     }
 
-    /// Gives the owner just these traps. Fails with an address that cannot take one, after placing the others.
-    pub fn set_traps(&mut self, owner: Owner, addresses: &[u64]) -> Result<(), u64> {
+    pub(super) fn set_traps(&mut self, owner: Owner, addresses: &[u64]) -> Result<(), u64> {
         let (bit, mut result) = (1 << owner as u8, Ok(()));
         self.traps.values_mut().for_each(|(_, owners)| *owners &= !bit);
         for &address in addresses {

@@ -1,5 +1,6 @@
 //! One traced process: its threads, memory, libraries and frames. It knows nothing of the user's breakpoints.
 
+mod calls;
 mod events;
 mod expressions;
 mod frames;
@@ -12,6 +13,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashSet, VecDeque};
 use std::io;
 
+pub use calls::Call;
 use dbg_protocol::state::State;
 pub use expressions::Locator;
 pub use frames::Frame;
@@ -39,6 +41,9 @@ pub struct Tracee {
     backlog: VecDeque<(i32, Happening)>,
     /// New threads and children whose first stop has come before their parent's news.
     early: HashSet<i32>,
+    aside: Vec<(i32, Happening)>,
+    /// Those that have stopped before their return.
+    pub calls: Vec<Call>,
     pub end: Option<State>,
 }
 
@@ -50,6 +55,8 @@ pub struct Thread {
     /// A trap here has been dealt with, and is to be passed.
     pub seen: Option<u64>,
     is_running: bool,
+    /// It is not resumed with the others.
+    is_held: bool,
     /// By a scheduler, or the like.
     is_suspended: bool,
     registers: Cell<Option<Registers>>,
@@ -98,6 +105,8 @@ impl Tracee {
             threads_so_far: 0,
             backlog: VecDeque::new(),
             early: HashSet::new(),
+            aside: Vec::new(),
+            calls: Vec::new(),
             end: None,
         };
         tids.into_iter().for_each(|tid| tracee.add_thread(tid, true));
@@ -114,6 +123,7 @@ impl Tracee {
             signal: 0,
             seen: None,
             is_running,
+            is_held: false,
             is_suspended: false,
             registers: Cell::new(None),
         });
@@ -187,6 +197,8 @@ impl Tracee {
     /// Lets it go with no trap left.
     pub fn release(&mut self) {
         self.halt();
+        // Nobody would complete them.
+        std::mem::take(&mut self.calls).iter().rev().for_each(|call| self.undo(call));
         let _ = self.watch(Vec::new());
         self.memory.arm(0..u64::MAX, false);
         self.memory.forget(0..u64::MAX);

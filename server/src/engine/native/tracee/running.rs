@@ -17,7 +17,7 @@ impl Tracee {
         }
         if self.backlog.is_empty() && self.end.is_none() {
             self.libraries.get_mut().is_stale = true;
-            for thread in self.threads.iter_mut().filter(|thread| !thread.is_running) {
+            for thread in self.threads.iter_mut().filter(|thread| !thread.is_running && !thread.is_held) {
                 let signal = self.signals.passed(std::mem::take(&mut thread.signal));
                 let _ =
                     if thread.is_suspended { ptrace::listen(thread.tid) } else { ptrace::resume(thread.tid, signal) };

@@ -109,6 +109,9 @@ impl Sight<'_> {
 
     pub(super) fn unary(&self, sign: &str, operand: &Value) -> Sure<Value> {
         Ok(match (sign, self.number(operand)?) {
+            _ if operand.own_type().is_some_and(|own| matches!(own.kind, Kind::Enumeration(_) | Kind::Boolean)) => {
+                return Err(Declined);
+            }
             ("-", Number::Real { value, wide }) => Number::Real { value: -value, wide },
             ("-", Number::Integer { value, wide, signed }) => Number::wrapped(-value, wide, signed),
             ("~", Number::Integer { value, wide, signed }) => Number::wrapped(!value, wide, signed),

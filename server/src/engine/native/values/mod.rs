@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod evaluate;
+mod globals;
 mod names;
 mod parse;
 mod print;
@@ -75,7 +76,10 @@ impl<'a> Sight<'a> {
     }
 
     fn read(&self, address: u64, length: u64) -> Sure<Vec<u8>> {
-        let bytes = self.tracee.memory.read(address, length as usize);
+        let bytes = self
+            .tracee
+            .memory
+            .read(address, Some(length).filter(|&length| length <= print::MAX_SIZE).ok_or(Declined)? as usize);
         if bytes.len() as u64 != length {
             return Err(Doubt::Failed(format!(
                 "Cannot access memory at address {:#x}",

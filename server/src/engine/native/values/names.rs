@@ -40,48 +40,9 @@ impl Sight<'_> {
         }
     }
 
-    fn own_member(&self, name: &str) -> Sure<bool> {
+    pub(super) fn own_member(&self, name: &str) -> Sure<bool> {
         let Some(this) = self.local("this").filter(|_| self.language == Language::Cpp) else { return Ok(false) };
         Ok(super::evaluate::find_member(this.type_of().target().ok_or(Declined)?, name)?.is_some())
-    }
-
-    fn global(&self, name: &str) -> Sure<Entry> {
-        let (function, module) = (self.frame.function(), self.frame.module.ok_or(Declined)?);
-        let base = name.rsplit("::").next().unwrap_or(name);
-        if function.is_some_and(|function| function.may_hide(base)) || self.own_member(name)? {
-            return Err(Declined);
-        }
-        let mut found = function.map_or(&[][..], |function| function.entry.unit.variables_named(base));
-        let program = || self.tracee.modules().first().map(|program| program.object).ok_or(Declined);
-        if found.is_empty() && !module.object.is_runtime {
-            found = module.object.variables_named(base);
-        }
-        if found.is_empty() {
-            found = program()?.variables_named(base);
-        }
-        let here = function.and_then(|function| function.name()).unwrap_or_default();
-        let is_visible = |(_, full): &&(Entry, String)| match full.strip_suffix(name) {
-            Some("") => true,
-            Some(outer) => {
-                outer.ends_with("::")
-                    && (here.starts_with(outer)
-                        || self.is_fortran()
-                            && function.is_some_and(|function| function.uses_module(&outer[..outer.len() - 2])))
-            }
-            None => false,
-        };
-        let [(entry, _)] = &found.iter().filter(is_visible).collect::<Vec<_>>()[..] else { return Err(Declined) };
-        // A variable of a library that the program uses is moved into the program.
-        let is_shared =
-            !std::ptr::eq(entry.unit.object, program()?) && entry.lineage().any(|entry| entry.has(DW_AT_external));
-        let linked = || entry.lineage().find_map(|entry| entry.text(DW_AT_linkage_name)).unwrap_or(base);
-        let is_elsewhere = || {
-            self.tracee
-                .modules()
-                .iter()
-                .any(|other| !std::ptr::eq(other.object, entry.unit.object) && other.address_of(linked()).is_some())
-        };
-        if is_shared && is_elsewhere() { Err(Declined) } else { Ok(entry.clone()) }
     }
 
     pub fn variable(&self, entry: &Entry) -> Sure<Value> {

@@ -187,7 +187,7 @@ impl Parser {
                 Expression::Index(value.into(), indices)
             } else {
                 let Token::Operand(Expression::Name(name)) = self.tokens.pop()? else { return None };
-                Expression::Member(value.into(), name)
+                Expression::Member(if sign == "->" { Expression::Unary("*", value.into()) } else { value }.into(), name)
             };
         }
         Some(value)

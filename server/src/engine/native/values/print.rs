@@ -9,7 +9,7 @@ use crate::sys::text;
 /// gdb's defaults: elements of a value, equal ones that are still listed, and bytes.
 const LIMIT: u64 = 200;
 const REPEATS: usize = 10;
-const MAX_SIZE: u64 = 64 << 10;
+pub const MAX_SIZE: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -21,7 +21,7 @@ pub enum Style {
 
 impl Sight<'_> {
     pub fn text(&self, value: &Value, style: Style) -> Sure<String> {
-        if value.extent().is_some_and(|extent| extent.end - extent.start > MAX_SIZE) {
+        if value.extent().map_or(matches!(value, Value::Array(_)), |extent| extent.end - extent.start > MAX_SIZE) {
             return if style == Style::Listed { Ok(outline::LARGE.into()) } else { Err(Declined) };
         }
         let text = self.inner_text(value)?;
