@@ -104,7 +104,12 @@ impl Sub for &RankSet {
 
 impl SubAssign<&RankSet> for RankSet {
     fn sub_assign(&mut self, other: &RankSet) {
-        *self = &*self - other;
+        // An agent takes its ranks out one by one, and must not copy the set each time.
+        match other.first().filter(|_| other.len() == 1) {
+            Some(rank) => _ = self.0.remove(rank),
+            None if other.is_empty() => {}
+            None => *self = &*self - other,
+        }
     }
 }
 

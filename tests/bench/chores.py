@@ -37,7 +37,7 @@ def compare(title: str, tools: dict[str, Callable[[], Figures]], runs: int) -> N
 def print_containers(ask: Callable[[str], str], ranks: int) -> Figures:
     figures: Figures = {}
     for kind, name in [("vector", "field"), ("map", "halo")]:
-        expect(f" {ranks - 0.5}" in timed(figures, kind, partial(ask, f"print {name}")), f"{name} is wrong")
+        expect(f"{ranks - 0.5}" in timed(figures, kind, partial(ask, f"print {name}")), f"{name} is wrong")
     return figures
 
 

@@ -245,3 +245,14 @@ fn a_name_means_the_same() {
     pair.ask("info locals");
     assert_alike([pair.finish("gfortran")]);
 }
+
+#[test]
+fn containers_look_the_same() {
+    let home = Home::new();
+    home.ok("g++ -g -o containers containers.cpp");
+    let mut pair = Pair::start(&home, "./containers", true);
+    pair.go_to(&at("containers.cpp", "FILLED"));
+    pair.print("few; few[1] + many[999]; named; rows[299]; nested; prose; many");
+    pair.ask("more");
+    assert_alike([pair.finish("g++")]);
+}

@@ -236,6 +236,6 @@ fn without_gdb_only_its_expressions_are_missing() {
     home.ok("g++ -g -o containers containers.cpp");
     let mut dbg = Script::start(home.shell("PATH=/absent exec $(which dbg) --json ./containers"));
     dbg.run(&format!("until {}", at("containers.cpp", "FILLED")));
-    assert_has(&dbg.run("info locals"), "capacity 3 = {1, 2, 3} | many = <needs gdb>");
+    assert_has(&dbg.run("info locals"), "198, 199...} | named = <needs gdb>");
     assert_has(&dbg.ask("print named").to_string(), "gdb was not found");
 }

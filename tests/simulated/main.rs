@@ -2,6 +2,8 @@
 //! Link it as `mpirun`, and run `dbg ./mpirun -n N PROGRAM`. Each `continue` leads to the next scene.
 //! Any expression gives the number of steps so far, and at `lose(N)` the agent of node N ends.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use dbg_protocol::action::{Action, Location, Motion, Query, Trigger};
 use dbg_protocol::agent::{FromAgent, ToAgent};
@@ -18,9 +20,16 @@ const PER_NODE: u32 = 64;
 const SOURCE: &str = include_str!("ocean.c");
 
 fn at(function: &str, marker: &str) -> Frame {
-    let line = SOURCE.lines().position(|line| line.ends_with(&format!("/* {marker} */"))).unwrap() as u32 + 1;
-    let path = std::env::current_dir().unwrap().join("ocean.c").display().to_string();
-    Frame { function: Some(function.into()), source: Some(SourceLine { path, line, folders: 0 }), ..Frame::default() }
+    static PATH: LazyLock<String> =
+        LazyLock::new(|| std::env::current_dir().unwrap().join("ocean.c").display().to_string());
+    static MARKERS: LazyLock<Vec<&str>> =
+        LazyLock::new(|| SOURCE.lines().map(|line| line.trim_end_matches(" */").rsplit(' ').next().unwrap()).collect());
+    let line = MARKERS.iter().position(|own| *own == marker).unwrap() as u32 + 1;
+    Frame {
+        function: Some(function.into()),
+        source: Some(SourceLine { path: PATH.clone(), line, folders: 0 }),
+        ..Frame::default()
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -27,8 +27,10 @@ pub struct Identity {
 
 impl Identity {
     pub fn generate() -> Result<Self> {
-        let made = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
-        Ok(Self { certificate: made.cert.der().to_vec(), key: made.signing_key.serialize_der() })
+        // The library's default makes a handshake many times as slow, and a session has one for each node.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
+        let certificate = rcgen::CertificateParams::new([SERVER_NAME.to_owned()])?.self_signed(&key)?;
+        Ok(Self { certificate: certificate.der().to_vec(), key: key.serialize_der() })
     }
 
     pub fn fingerprint(&self) -> String {

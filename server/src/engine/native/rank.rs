@@ -11,7 +11,8 @@ use dbg_protocol::action::{Action, Setting};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::{Reason, State};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
+use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Summons;
@@ -75,6 +76,8 @@ pub fn serve(post: Post, process: Handle, origin: Origin) {
 impl<'a> Debuggee<'a> {
     fn start(post: &'a Post, process: Handle, origin: Origin) -> Result<Self> {
         let pid = process.pid;
+        // The rank's own processors are free whenever it waits for this thread, while others may spin in MPI.
+        let _ = sched_getaffinity(Pid::from_raw(pid)).and_then(|cpus| sched_setaffinity(None, &cpus));
         let tracee = Tracee::seize(pid)
             .map_err(|error| anyhow!("cannot attach to process {pid} ({error}). {}", refusal::why_untraceable(pid)))?;
         let program = *tracee.modules().first().with_context(|| {

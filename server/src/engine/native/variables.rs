@@ -84,9 +84,9 @@ impl Debuggee<'_> {
                 Ok(tree(vec![variable(sight, expression, expression.clone(), &value(expression)?, is_last_resort)?]))
             };
             match query {
-                Query::Evaluate { expression, format: None } => {
-                    Ok(Answer::Value { text: sight.text(&value(expression)?, Style::Whole)?, more: None })
-                }
+                Query::Evaluate { expression, format: None } => sight
+                    .text(&value(expression)?, Style::Whole)
+                    .map(|text| Answer::Value { more: values::next_page(&text), text }),
                 Query::Evaluate { expression, format: Some('x') } => {
                     Ok(Answer::Value { text: sight.hexadecimal(&value(expression)?)?, more: None })
                 }

@@ -1,6 +1,7 @@
 //! Takes note of what the kernel reports. A thread that reports is stopped until `resume`.
 
 use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
 
 use dbg_protocol::state::State;
 
@@ -9,6 +10,9 @@ use crate::engine::native::cpu;
 use crate::sys::bell::Bell;
 use crate::sys::process::signal_name;
 use crate::sys::ptrace::{self, ANY, Event, SignalInfo};
+
+const QUICK: Duration = Duration::from_micros(200);
+const STREAK: u8 = 16;
 
 impl Tracee {
     /// Runs until something happens. `None` if the bell rings first, or the process has ended.
@@ -21,12 +25,24 @@ impl Tracee {
                     happening => return happening,
                 }
             }
-            match bell.during(|| ptrace::try_wait(ANY, true)) {
+            match bell.during(|| self.wait_briskly()) {
                 Ok(event) => event.map(|(tid, event)| self.note(tid, event))?,
                 Err(error) => self.lose(&error),
             }
         }
         None
+    }
+
+    /// Waking a processor takes longer than a round of a hot loop, so while events come in quick succession, this does not sleep.
+    fn wait_briskly(&mut self) -> std::io::Result<Option<(i32, Event)>> {
+        let (start, mut event) = (Instant::now(), None);
+        while self.quick_events > STREAK && event.is_none() && start.elapsed() < QUICK {
+            std::thread::yield_now();
+            event = ptrace::try_wait(ANY, false)?;
+        }
+        let event = event.map_or_else(|| ptrace::try_wait(ANY, true), |event| Ok(Some(event)));
+        self.quick_events = if start.elapsed() < QUICK { self.quick_events.saturating_add(1) } else { 0 };
+        event
     }
 
     pub fn has_backlog(&self) -> bool {

@@ -37,6 +37,8 @@ pub struct Tracee {
     libraries: RefCell<libraries::Libraries>,
     watched: Vec<Watched>,
     threads_so_far: u32,
+    /// How many in a row have come soon after a resume.
+    quick_events: u8,
     /// What has happened and is yet to be dealt with. No thread is resumed until it is.
     backlog: VecDeque<(i32, Happening)>,
     /// New threads and children whose first stop has come before their parent's news.
@@ -103,6 +105,7 @@ impl Tracee {
             libraries: RefCell::default(),
             watched: Vec::new(),
             threads_so_far: 0,
+            quick_events: 0,
             backlog: VecDeque::new(),
             early: HashSet::new(),
             aside: Vec::new(),

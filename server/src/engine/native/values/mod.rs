@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use gimli::constants::*;
 pub use parse::{Expression, parse};
-pub use print::Style;
+pub use print::{Style, next_page};
 
 use super::tracee::{Frame, Locator, Tracee};
 use crate::symbols::{Bound, Dimension, Entry, Kind, Language, Type};

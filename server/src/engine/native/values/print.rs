@@ -13,7 +13,7 @@ pub const MAX_SIZE: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
-    /// As `print` has it, with a pointer's type. What would come in pages is declined.
+    /// As `print` has it, with a pointer's type. Of what comes in pages, only plain lists are taken.
     Whole,
     /// As in a list of variables.
     Listed,
@@ -27,7 +27,7 @@ impl Sight<'_> {
         let text = self.inner_text(value)?;
         match self.pointer(value) {
             _ if style == Style::Listed => Ok(text),
-            _ if text.contains("...") => Err(Declined),
+            _ if text.contains("...") && next_page(&text).is_none() => Err(Declined),
             Ok((target, _)) if !matches!(value, Value::Array(_)) => {
                 let name = self.type_name(value)?;
                 let is_text = name.ends_with(['*', 't'])
@@ -124,9 +124,10 @@ impl Sight<'_> {
             Kind::Record { .. } => {
                 let (elements, capacity) = self.std_vector(value)?;
                 let length = Some(elements.count())
-                    .filter(|&length| length <= LIMIT.min(capacity) && is_scalar(elements.element))
+                    .filter(|&length| length <= capacity && is_scalar(elements.element))
                     .ok_or(Declined)?;
-                let texts = self.scalars(&elements, length).or(Err(Declined))?.join(", ");
+                let texts = self.scalars(&elements, length.min(LIMIT)).or(Err(Declined))?.join(", ")
+                    + if length > LIMIT { "..." } else { "" };
                 format!(
                     "std::vector of length {length}, capacity {capacity}{}",
                     if length > 0 { format!(" = {{{texts}}}") } else { texts }
@@ -234,6 +235,11 @@ impl Sight<'_> {
             false => format!("{{{}{}}}", parts.join(", "), if shown < texts.len() { "..." } else { "" }),
         })
     }
+}
+
+/// Where the next page starts, if this is a plain list that is cut short.
+pub fn next_page(text: &str) -> Option<u64> {
+    (text.ends_with("...}") && text.matches('{').count() == 1 && !text.contains("<repeats")).then_some(LIMIT)
 }
 
 fn is_scalar(own: &Type) -> bool {
