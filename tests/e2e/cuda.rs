@@ -62,7 +62,8 @@ fn conda_a_child_survives_and_a_dead_server_gives_no_values() {
 
     let mut dbg = home.dbg("--debugger bin/cuda-gdb mpirun.openmpi -n 2 ./steps raise spin");
     dbg.run(&format!("until {}", at("steps.c", "AFTER")));
-    // Not by a call in the rank: the server would die with the registers from before it, and the rank would crash.
+    // After a breakpoint or a call, the server holds registers back. Without them, the rank would crash.
+    dbg.run("stepi");
     home.ok(
         "for p in /proc/[0-9]*; do [ $p/exe -ef steps ] && grep -qzx OMPI_COMM_WORLD_RANK=1 $p/environ && rank=$p; done
         kill -KILL $(sed -n 's/TracerPid://p' $rank/status)",

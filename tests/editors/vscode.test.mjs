@@ -152,14 +152,27 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   await shows(variable("token"), "[0] 6760");
 
   await command("dbg: Open into Ranks or Threads");
-  const row = page.locator(".debug-call-stack .monaco-list-row", { hasText: "↳ rank 1" });
+  const entry = (hasText) => page.locator(".debug-call-stack .monaco-list-row", { hasText });
+  // VS Code opens, closes and redraws these rows at times of its own, so a click may have to be repeated.
+  const selectFrame = async (thread, seed) => {
+    for (let tries = 1; ; tries++) {
+      try {
+        if ((await thread.getAttribute("aria-expanded")) !== "true") await thread.locator(".monaco-tl-twistie").click();
+        const index = Number(await thread.getAttribute("data-index")) + 1;
+        await entry("exchange")
+          .and(page.locator(`[data-index="${index}"]`))
+          .click({ timeout: 3000 });
+        return await variable("seed").filter({ hasText: seed }).waitFor({ timeout: 3000 });
+      } catch (error) {
+        if (tries === 10) throw error;
+      }
+    }
+  };
+  const row = entry("↳ rank 1");
   await row.hover();
   await row.getByRole("button", { name: "Open into Ranks or Threads" }).click();
   await has(".debug-call-stack", "thread 2");
-  await row.locator(".monaco-tl-twistie").click();
-  const exchanges = page.locator(".debug-call-stack .stack-frame", { hasText: "exchange" });
-  await exchanges.nth(1).click();
-  await shows(variable("seed"), /=\s*17$/);
+  await selectFrame(row, /=\s*17$/);
   await screenshot(page, "vscode-opened");
   await command("dbg: Close Opened Ranks");
   const grid = await webview("#legend button");
@@ -169,13 +182,7 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   await run(/^Step Into/);
   await has(".debug-call-stack", "rank 5: mix");
   await grid.getByRole("button", { name: "All", exact: true }).click();
-  await page
-    .locator(".debug-call-stack .monaco-list-row", { hasText: "ranks 0-4,6-7" })
-    .locator(".monaco-tl-twistie")
-    .click();
-  await exchanges.nth(1).waitFor();
-  await exchanges.first().click();
-  await shows(variable("seed"), "[0] 7");
+  await selectFrame(entry("ranks 0-4,6-7"), "[0] 7");
   await command("Notifications: Clear All Notifications");
   await screenshot(page, "vscode-8");
   await shows((await webview("#tree li")).locator("#tree"), /exchange[^]*mix/);
