@@ -61,9 +61,8 @@ fn conda_a_child_survives_and_a_dead_server_gives_no_values() {
     assert_has(&shown, "[0] | child 2");
 
     let mut dbg = home.dbg("--debugger bin/cuda-gdb mpirun.openmpi -n 2 ./steps raise spin");
-    dbg.run(&format!("until {}", at("steps.c", "AFTER")));
-    // After a breakpoint or a call, the server holds registers back. Without them, the rank would crash.
-    dbg.run("stepi");
+    // After a breakpoint, a step or a call, the rank has registers that only the server would put right.
+    assert_has(&dbg.run("continue"), "[0-1] SIGUSR1");
     home.ok(
         "for p in /proc/[0-9]*; do [ $p/exe -ef steps ] && grep -qzx OMPI_COMM_WORLD_RANK=1 $p/environ && rank=$p; done
         kill -KILL $(sed -n 's/TracerPid://p' $rank/status)",
