@@ -239,3 +239,50 @@ fn without_gdb_only_its_expressions_are_missing() {
     assert_has(&dbg.run("info locals"), "198, 199...} | named = <needs gdb>");
     assert_has(&dbg.ask("print named").to_string(), "gdb was not found");
 }
+
+#[test]
+fn a_call_in_a_blocked_thread_leaves_its_system_call_as_it_was() {
+    let home = home();
+    home.ok("mkfifo fifo");
+    let mut dbg = home.dbg("./hazards blocked");
+    eventually(|| {
+        dbg.run("continue &");
+        Some(dbg.run("pause")).filter(|stop| !stop.contains("inside read"))
+    });
+    assert_eq!(dbg.run("print same(7)"), "[0] 7\n");
+    home.ok("echo >fifo");
+    survives(dbg);
+}
+
+#[test]
+fn steps_keep_to_their_frame_in_a_recursion() {
+    let home = Home::new();
+    home.ok("gcc -g -o walk walk.c");
+    let mut dbg = home.dbg("./walk 1 2");
+    for command in ["until factorial", "next", "next"] {
+        dbg.run(command);
+    }
+    assert_eq!([dbg.run("print n"), dbg.run("print rest")], ["[0] 5\n", "[0] 24\n"]);
+    for command in ["restart", "tbreak factorial if n == 4", "continue"] {
+        dbg.run(command);
+    }
+    assert_has(&dbg.run("finish"), "returned 24");
+}
+
+#[test]
+fn a_step_leads_into_a_library_whose_function_is_not_bound_yet() {
+    let home = Home::new();
+    home.ok("echo 'int far(int n) { return n; }' >far.c; gcc -g -shared -fPIC -o libfar.so far.c");
+    home.ok("echo 'int far(int); int main() { return far(0); }' >near.c; gcc -g -o near near.c -L. -lfar -Wl,-z,lazy,-rpath,$PWD");
+    assert_has(&home.dbg("./near").run("step"), "in far at far.c:1");
+}
+
+#[test]
+fn ranks_at_different_addresses_share_the_node_s_gdb() {
+    let home = Home::new();
+    home.ok("gcc -g -o steps steps.c");
+    let mut dbg = home.dbg("--aslr mpirun.openmpi -n 3 ./steps");
+    dbg.run("until square");
+    dbg.run("up");
+    assert_eq!(dbg.run("print (long) point.x + square(rank)"), "[0] 0\n[1] 2\n[2] 6\n");
+}

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
@@ -114,6 +115,7 @@ int main(int argc, char **argv)
     HAZARD("handler") signal(SIGALRM, crash), raise(SIGALRM); /* RAISE */
     HAZARD("clock") for (struct timespec now; !go_on;) clock_gettime(CLOCK_MONOTONIC, &now); /* CLOCK */
     HAZARD("null") ((void (*)(void))NULL)(); /* NULL */
+    HAZARD("blocked") assert(read(open("fifo", O_RDWR), &(char){0}, 1) == 1); /* BLOCKED */
     HAZARD("unsized") sized_later(1);
     HAZARD("partner") {
         pthread_create(&thread, NULL, answer, NULL);
