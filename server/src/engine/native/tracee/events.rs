@@ -124,7 +124,7 @@ impl Tracee {
                 let _ = ptrace::resume(tid, 0);
             }
             Event::Exec => self.on_exec(),
-            _ if !is_known => drop(self.early.insert(tid)),
+            _ if !is_known => drop(self.early.insert(tid, event)),
             // If that trap came after a detach, it would kill the rank.
             Event::Interrupted | Event::Suspended if ptrace::owes_trap(tid) => {
                 self.change(tid, |thread| thread.is_running = ptrace::resume(tid, 0).is_ok());
@@ -183,16 +183,16 @@ impl Tracee {
 
     fn on_birth(&mut self, parent: i32, event: &Event) {
         let Ok(child) = ptrace::newborn(parent) else { return };
-        if !self.early.remove(&child) {
-            match ptrace::wait(child) {
-                Ok((_, Event::Interrupted | Event::Suspended)) => {}
-                other => return other.map(|(_, event)| self.note(child, event)).unwrap_or(()),
-            }
+        let Some(first) = self.early.remove(&child).or_else(|| Some(ptrace::wait(child).ok()?.1)) else { return };
+        if !matches!(first, Event::Interrupted | Event::Suspended) {
+            return self.note(child, first);
         }
         match event {
             Event::Vfork => self.backlog.push_front((parent, Happening::Vfork(child))),
             Event::Clone if std::fs::exists(format!("/proc/{}/task/{child}", self.pid)).unwrap_or(false) => {
                 self.add_thread(child, false);
+                // It may be born into a suspension.
+                self.change(child, |thread| thread.is_suspended = matches!(first, Event::Suspended));
                 if !self.watched.is_empty() {
                     let _ = cpu::watch(child, &self.watched);
                 }

@@ -10,7 +10,7 @@ mod running;
 mod signals;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::io;
 
 pub use calls::Call;
@@ -22,7 +22,7 @@ pub use memory::{Memory, Owner};
 pub use signals::Signals;
 
 use super::cpu::{self, Registers, Watched};
-use crate::sys::ptrace;
+use crate::sys::ptrace::{self, Event};
 
 const GENERAL_SET: i32 = 1;
 /// More than the vector registers of any processor take.
@@ -42,7 +42,7 @@ pub struct Tracee {
     /// What has happened and is yet to be dealt with. No thread is resumed until it is.
     backlog: VecDeque<(i32, Happening)>,
     /// New threads and children whose first stop has come before their parent's news.
-    early: HashSet<i32>,
+    early: HashMap<i32, Event>,
     aside: Vec<(i32, Happening)>,
     /// Those that have stopped before their return.
     pub calls: Vec<Call>,
@@ -107,7 +107,7 @@ impl Tracee {
             threads_so_far: 0,
             quick_events: 0,
             backlog: VecDeque::new(),
-            early: HashSet::new(),
+            early: HashMap::new(),
             aside: Vec::new(),
             calls: Vec::new(),
             end: None,
