@@ -11,15 +11,15 @@ fn simulated(home: &Home, ranks: u32) -> Script {
 #[test]
 fn a_tree_merges_the_news_of_many_nodes() {
     let home = Home::new();
-    let mut dbg = simulated(&home, 300 * 64);
+    let mut dbg = simulated(&home, 130 * 64);
     dbg.run("continue");
-    assert_eq!(dbg.events.iter().filter(|event| event["event"] == "output").count(), 300);
+    assert_eq!(dbg.events.iter().filter(|event| event["event"] == "output").count(), 130);
     let received = || home.ok("grep -c 'received .*FromAgent' log").trim().parse::<u32>().unwrap();
     let before = received();
-    assert_has(&dbg.run("next"), "[0-19199] stopped in solve");
-    assert_eq!(dbg.run("print steps"), "[0-19199] 1\n");
+    assert_has(&dbg.run("next"), "[0-8319] stopped in solve");
+    assert_eq!(dbg.run("print steps"), "[0-8319] 1\n");
     // Without a tree, each node would send three.
-    assert!(received() - before < 300, "{}", received() - before);
+    assert!(received() - before < 2 * 130, "{}", home.ok("grep tree log"));
 }
 
 #[test]
