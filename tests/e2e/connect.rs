@@ -177,7 +177,10 @@ fn the_user_chooses_among_several_offers() {
     let second = if id("@n1") < id("@n2") { "n2" } else { "n1" };
     desk.expect(&format!("alice@{second}"));
     desk.press("j\r");
-    desk.answer("Connect?", "");
+    // The job that runs already is rejoined without a question.
+    if second == "n1" {
+        desk.answer("Connect?", "");
+    }
     desk.answer("dbg [0]> ", "ranks");
     desk.expect(&format!("[0] {second} "));
 }
