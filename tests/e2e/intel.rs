@@ -133,7 +133,11 @@ fn the_switch_is_restored_under_a_scheduler_that_kills_leftovers() {
 fn the_last_of_two_jobs_restores_and_other_work_is_never_reset() {
     let cluster = cluster();
     let (mut first, mut first_desk) = accept(&cluster, "n1", TWO_NODES);
-    let (mut second, mut second_desk) = accept(&cluster, "n1", "exec dbg --connect ./tiled");
+    let mut second = cluster.start("n1", "exec dbg --connect ./tiled");
+    // Until it is offered, a listener would join the first.
+    second.expect("waiting for a desktop");
+    let mut second_desk = cluster.dbg("listen c --accept");
+    second_desk.ready();
     second_desk.notice("n1: EU debug is on already");
     assert_has(&fails(cluster.on("n1", "dbg eu-debug off")), "a dbg job is using EU debug");
     first_desk.run("quit");
