@@ -3,6 +3,7 @@
 pub mod agent;
 mod allocation;
 pub mod debuggers;
+mod endian;
 mod engine;
 mod environment;
 pub mod gpu;

@@ -54,9 +54,7 @@ impl DeviceCode {
 
 /// The section is a row of containers, each a row of images. Both start with the sizes of their header and content.
 fn has_debug_image(mut section: &[u8]) -> Option<()> {
-    let number = |bytes: &[u8], at: usize, size: usize| {
-        Some(bytes.get(at..at + size)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
-    };
+    let number = |bytes: &[u8], at: usize, size: usize| Some(crate::endian::word_of(bytes.get(at..at + size)?));
     let size = |header: u64, content: u64| usize::try_from(header.checked_add(content)?).ok().filter(|&size| size > 0);
     loop {
         // The linker may pad between containers.

@@ -13,6 +13,7 @@ use super::cpu::{self, Home};
 use super::rank::Debuggee;
 use super::stops::{Halt, Run};
 use super::tracee::{Call, Happening, Owner};
+use crate::endian::{bytes_of, word_of};
 use crate::engine::gdb::{Heard, Visit};
 
 const REFUSED: &str = "E01";
@@ -252,14 +253,6 @@ impl Debuggee<'_> {
         }
         list + "</library-list-svr4>"
     }
-}
-
-fn bytes_of(words: &[u64]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
-
-fn word_of(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
 fn description() -> String {

@@ -14,7 +14,7 @@ use crate::engine::shape::Shape;
 use crate::symbols::{Entry, Kind, Language, Type};
 
 impl Debuggee<'_> {
-    /// Runs `by_gdb` if `natively` declines. A user's own settings for gdb may change how anything is printed.
+    /// Runs `by_gdb` if `natively` declines.
     fn either<T>(
         &mut self,
         frame: &Frame,

@@ -3,6 +3,7 @@
 use gimli::{AttributeValue, Location, constants::*};
 
 use super::{Declined, Sight, Sure, Value};
+use crate::endian::bytes_of;
 use crate::engine::native::cpu;
 use crate::symbols::{Entry, Kind, Language};
 
@@ -86,6 +87,6 @@ impl Sight<'_> {
 
     pub(super) fn vector(&self, number: u16) -> Sure<Vec<u8>> {
         let (words, first) = (self.tracee.vectors(self.frame.tid), cpu::vector_offset(number).ok_or(Declined)? / 8);
-        Ok(words.get(first..first + 2).ok_or(Declined)?.iter().flat_map(|word| word.to_le_bytes()).collect())
+        Ok(bytes_of(words.get(first..first + 2).ok_or(Declined)?))
     }
 }

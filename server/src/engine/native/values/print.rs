@@ -2,6 +2,7 @@
 
 use super::arithmetic::Number;
 use super::{Array, Declined, Doubt, Sight, Sure, Value};
+use crate::endian::word_of;
 use crate::engine::outline;
 use crate::symbols::{Kind, Language, Type};
 use crate::sys::text;
@@ -92,12 +93,7 @@ impl Sight<'_> {
             Kind::Complex => {
                 let address = value.extent().ok_or(Declined)?.start;
                 let half = own.size.ok_or(Declined)? / 2;
-                let part = |at| {
-                    real(
-                        self.read(at, half)?.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)),
-                        half == 8,
-                    )
-                };
+                let part = |at| real(word_of(&self.read(at, half)?), half == 8);
                 let (re, im) = (part(address)?, part(address + half)?);
                 if is_fortran { format!("({re},{im})") } else { format!("{re} + {im}i") }
             }
