@@ -97,6 +97,13 @@ fn plain_values_of_c_and_cpp_need_no_gdb() {
         for command in ["print/x small", "print/x byte", "print 1 / 0", "print *nothing", "x/3dw counts", "info registers rsp rdi", r#"printf "%5d|%-6.2f|%s|%lx|%u%%\n", small, third, text, all, tiny"#] {
             pair.ask(command);
         }
+        for name in "head;*head;colour;either;points;all;nothing;&rows;variable;most + 1;node;struct flags;half".split(';') {
+            pair.ask(&format!("ptype {name}"));
+            pair.ask(&format!("whatis {name}"));
+        }
+        for command in ["print ramp", "more", "print field", "more", "info globals", "info globals ot"] {
+            pair.ask(command);
+        }
         for _ in 0..2 {
             pair.ask("step");
             pair.ask("finish");
@@ -141,6 +148,11 @@ fn plain_values_of_fortran_need_no_gdb() {
     for command in [
         "whatis line",
         "whatis table",
+        "ptype pair",
+        "ptype word",
+        "ptype never",
+        "ptype cell",
+        "info globals",
         "step",
         "bt",
         "next",

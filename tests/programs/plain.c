@@ -13,6 +13,7 @@ struct flags { unsigned low : 3; int high : 5; };
 int counts[12] = {1, 2, 3};
 const char *motto = "say \"it's\"\tfine\n\033";
 __thread long own = 41;
+double field[100][100] = {{1}, {2}};
 double grid[2][3] = {{0.1, 1e100, -0.0}, {1.0 / 3, 5e-324, 100000000}};
 
 #ifdef __cplusplus

@@ -1,5 +1,6 @@
 //! What a value's type and text tell of its parts.
 
+use dbg_protocol::answer::Answer;
 use dbg_protocol::variable::{Parts, Path, Variable};
 
 use super::shape::Shape;
@@ -18,6 +19,21 @@ pub fn variable(name: String, expression: String, type_name: String, value: &str
         value.replace_range(end.., "…");
     }
     Variable { name, value, type_name, path: Some(Path::of(expression)), parts }
+}
+
+pub const MAX_GLOBALS: usize = 200;
+
+/// `rows` has one more than are shown, if there are more.
+pub fn globals(mut rows: Vec<(String, String)>) -> Answer {
+    if let Some(last) = rows.get_mut(MAX_GLOBALS) {
+        *last = ("...".into(), format!("<more than {MAX_GLOBALS}; give a part of the name>"));
+    }
+    Answer::Variables(rows)
+}
+
+/// Whether gfortran made this variable for itself.
+pub fn is_compilers(name: &str) -> bool {
+    ["__vtab_", "__def_init_"].iter().any(|mark| name.contains(mark))
 }
 
 pub fn too_large(name: &str) -> String {

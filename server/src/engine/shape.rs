@@ -1,4 +1,12 @@
-//! The bounds of arrays, read from the names of their types.
+//! The bounds of arrays, and their pages.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use dbg_protocol::answer::Answer;
+
+/// As many elements as gdb prints of a value.
+pub const PAGE: u64 = 200;
 
 /// An array's lower bounds and lengths, with the fastest index first.
 #[derive(Debug, PartialEq)]
@@ -50,6 +58,28 @@ impl Shape {
         indices.reverse();
         format!("[{}]", indices.join("]["))
     }
+
+    /// The positions on the page that starts here.
+    pub fn page(&self, first: u64) -> Range<u64> {
+        first..self.length().min(first.saturating_add(PAGE))
+    }
+
+    pub fn page_of(&self, first: u64, elements: &[String]) -> Result<Answer> {
+        let (length, end) = (self.length(), self.page(first).end);
+        ensure!(first < length, "it has only {length} elements");
+        let (from, to) = (self.subscript(first), self.subscript(end - 1));
+        let text = format!("{from} to {to} of {length} elements: {}", elements.join(", "));
+        Ok(Answer::Value { text, more: (end < length).then_some(end) })
+    }
+}
+
+pub fn container_page(first: u64, elements: &[String], has_more: bool) -> Result<Answer> {
+    ensure!(!elements.is_empty(), "it has no more than {first} elements");
+    let end = first + elements.len() as u64;
+    Ok(Answer::Value {
+        text: format!("[{first}] to [{}]: {}", end - 1, elements.join(", ")),
+        more: has_more.then_some(end),
+    })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod entry;
 mod functions;
 mod lines;
 mod search;
+mod spelling;
 mod table;
 mod types;
 mod units;

@@ -186,6 +186,17 @@ impl Object {
             .filter(|units: &Vec<_>| !units.is_empty())
     }
 
+    /// The variables outside functions, each with its file and full name. This parses every unit.
+    pub fn variables(&'static self) -> impl Iterator<Item = (&'static str, String, Entry)> {
+        let units = self.units().own.iter().filter_map(Slot::unit);
+        let entries =
+            units.flat_map(|unit| unit.outline().declared.iter().filter_map(move |&offset| Entry::at(unit, offset)));
+        entries.filter(Entry::is_definition).filter_map(|entry| {
+            let file = entry.lineage().find_map(|entry| entry.unit.file(entry.number(DW_AT_decl_file)?))?;
+            Some((file, entry.qualified_name()?, entry))
+        })
+    }
+
     pub fn source_files(&'static self) -> impl Iterator<Item = String> {
         let Units { dwarf, own, .. } = self.units();
         own.iter()

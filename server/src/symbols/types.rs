@@ -76,7 +76,7 @@ impl Entry {
         }
     }
 
-    fn as_type(&self) -> &'static Type {
+    pub fn as_type(&self) -> &'static Type {
         self.unit.types.get(self.offset(), || {
             let is_alias = |entry: &Entry| {
                 [DW_TAG_typedef, DW_TAG_const_type, DW_TAG_volatile_type, DW_TAG_restrict_type, DW_TAG_atomic_type]
@@ -176,71 +176,6 @@ impl Entry {
                 .unwrap_or(Bound::Unknown),
         })
     }
-
-    /// As gdb writes this type. `None` where that takes more than a name, qualifiers and stars.
-    pub fn type_name(&self, language: Language) -> Option<String> {
-        let inner =
-            || if self.has(DW_AT_type) { self.follow(DW_AT_type)?.type_name(language) } else { Some("void".into()) };
-        let keyword = |word: &str| Some(format!("{word} {}", self.name()?));
-        let suffixed = |sign: char| {
-            inner()
-                .filter(|name| !name.ends_with(']'))
-                .map(|name| if name.ends_with('*') { format!("{name}{sign}") } else { format!("{name} {sign}") })
-        };
-        match (self.tag(), language) {
-            (DW_TAG_base_type, Language::Fortran) => self.name().map(String::from),
-            (DW_TAG_structure_type, Language::Fortran) => keyword("Type"),
-            (_, Language::Fortran | Language::Other) => None,
-            (DW_TAG_base_type, _) => Some(usual_name(self.name()?).into()),
-            (DW_TAG_structure_type, Language::C) => keyword("struct"),
-            (DW_TAG_union_type, Language::C) => keyword("union"),
-            (DW_TAG_enumeration_type, Language::C) => keyword("enum"),
-            (
-                DW_TAG_typedef
-                | DW_TAG_structure_type
-                | DW_TAG_class_type
-                | DW_TAG_union_type
-                | DW_TAG_enumeration_type,
-                _,
-            ) => self.qualified_name().filter(|name| !name.contains('<')),
-            (DW_TAG_pointer_type, _) => suffixed('*'),
-            (DW_TAG_reference_type, _) => suffixed('&'),
-            (DW_TAG_const_type | DW_TAG_volatile_type, _) => {
-                let word = if self.tag() == DW_TAG_const_type { "const" } else { "volatile" };
-                let name = inner().filter(|name| {
-                    !name.contains("volatile")
-                        && !name.ends_with(']')
-                        && (name.ends_with('*') || !name.starts_with(word))
-                })?;
-                Some(if name.ends_with('*') { format!("{name} {word}") } else { format!("{word} {name}") })
-            }
-            (DW_TAG_array_type, _) => {
-                let Kind::Array(dimensions) = &self.as_type().kind else { return None };
-                let length = |dimension: &Dimension| match (&dimension.upper, &dimension.count) {
-                    (Some(Bound::Fixed(upper)), _) => Some(format!("[{}]", upper + 1)),
-                    (_, Some(Bound::Fixed(count))) => Some(format!("[{count}]")),
-                    _ => None,
-                };
-                let name = inner().filter(|name| !name.ends_with(']'))?;
-                let gap = if name.ends_with('*') { "" } else { " " };
-                Some(format!("{name}{gap}{}", dimensions.iter().map(length).collect::<Option<String>>()?))
-            }
-            _ => None,
-        }
-    }
-}
-
-/// gcc writes the words of these in an order of its own.
-fn usual_name(name: &str) -> &str {
-    match name {
-        "short int" => "short",
-        "long int" => "long",
-        "long long int" => "long long",
-        "short unsigned int" => "unsigned short",
-        "long unsigned int" => "unsigned long",
-        "long long unsigned int" => "unsigned long long",
-        name => name,
-    }
 }
 
 impl Type {
@@ -255,9 +190,5 @@ impl Type {
 
     pub fn is_alias(&self) -> bool {
         self.declared.as_ref().map(Entry::offset) != self.entry.as_ref().map(Entry::offset)
-    }
-
-    pub fn name(&self, language: Language) -> Option<String> {
-        self.declared.as_ref()?.type_name(language)
     }
 }

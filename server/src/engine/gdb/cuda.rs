@@ -12,10 +12,10 @@ use dbg_protocol::state::State;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mi::{Record, Value};
-use super::pages::PAGE;
 use super::process::{News, optional};
 use super::rank::Debuggee;
 use crate::engine::Family;
+use crate::engine::shape::PAGE;
 use crate::engine::words::without_cuda;
 use crate::net::door::Invitation;
 use crate::{debuggers, sys};

@@ -5,10 +5,7 @@ use dbg_protocol::answer::Answer;
 
 use super::process::optional;
 use super::rank::Debuggee;
-use crate::engine::shape::Shape;
-
-/// As many elements as gdb prints of a value.
-pub const PAGE: u64 = 200;
+use crate::engine::shape::{PAGE, Shape, container_page};
 
 impl Debuggee {
     pub async fn page(&mut self, expression: &str, format: Option<char>, first: u64) -> Result<Answer> {
@@ -42,24 +39,15 @@ impl Debuggee {
     }
 
     async fn array_page(&mut self, array: &str, shape: &Shape, format: Option<char>, first: u64) -> Result<Answer> {
-        let length = shape.length();
-        ensure!(first < length, "it has only {length} elements");
-        let end = length.min(first + PAGE);
         let mut elements = Vec::new();
-        for position in first..end {
+        for position in shape.page(first) {
             let element = format!("{array}{}", shape.subscript(position));
             elements.push(match format {
                 None => self.value_or_error(&element).await?,
                 Some(_) => self.show(&element, format).await?,
             });
         }
-        let text = format!(
-            "{} to {} of {length} elements: {}",
-            shape.subscript(first),
-            shape.subscript(end - 1),
-            elements.join(", ")
-        );
-        Ok(Answer::Value { text, more: (end < length).then_some(end) })
+        shape.page_of(first, &elements)
     }
 
     /// Containers are known only to pretty-printers, so this asks those.
@@ -79,14 +67,9 @@ impl Debuggee {
                 "{expression} is too large to show at once, and is no array; print its members, which `ptype` lists"
             )
         })?;
-        let mut elements: Vec<_> = printed.lines().collect();
+        let mut elements: Vec<_> = printed.lines().map(String::from).collect();
         let has_more = elements.len() as u64 > PAGE;
         elements.truncate(PAGE as usize);
-        ensure!(!elements.is_empty(), "it has no more than {first} elements");
-        let end = first + elements.len() as u64;
-        Ok(Answer::Value {
-            text: format!("[{first}] to [{}]: {}", end - 1, elements.join(", ")),
-            more: has_more.then_some(end),
-        })
+        container_page(first, &elements, has_more)
     }
 }

@@ -5,16 +5,15 @@ use dbg_protocol::action::Scope;
 use dbg_protocol::answer::Answer;
 
 use super::mi::{Value, quote};
-use super::pages::PAGE;
 use super::process::{console_command, optional};
 use super::rank::Debuggee;
+use crate::engine::shape::PAGE;
 use crate::engine::{code, outline, words};
 
 /// gdb's refusal to read a value of more than 64 KiB.
 pub const TOO_LARGE: &str = "max-value-size";
 /// Of a string.
 const MAX_TEXT: u32 = 16 << 10;
-const MAX_GLOBALS: usize = 200;
 
 pub struct Global {
     pub name: String,
@@ -117,10 +116,7 @@ impl Debuggee {
             for Global { name, expression, .. } in self.globals(pattern).await? {
                 variables.push(brief(name, self.value_or_error(&expression).await?));
             }
-            if let Some(last) = variables.get_mut(MAX_GLOBALS) {
-                *last = ("...".into(), format!("<more than {MAX_GLOBALS}; give a part of the name>"));
-            }
-            return Ok(Answer::Variables(variables));
+            return Ok(outline::globals(variables));
         }
         let wanted = |is_argument| is_argument == (scope == Scope::Arguments);
         self.frame_variables(self.level, wanted).await.map(Answer::Variables)
@@ -166,13 +162,11 @@ impl Debuggee {
         };
         let mut variables = Vec::new();
         for file in listed["symbols"].list("debug").iter().filter(is_users) {
-            let is_compilers =
-                |symbol: &&Value| ["__vtab_", "__def_init_"].iter().any(|mark| symbol.owned("name").contains(mark));
             for symbol in file
                 .list("symbols")
                 .iter()
-                .filter(|symbol| !is_compilers(symbol))
-                .take(MAX_GLOBALS + 1 - variables.len())
+                .filter(|symbol| !outline::is_compilers(&symbol.owned("name")))
+                .take(outline::MAX_GLOBALS + 1 - variables.len())
             {
                 // Static variables of several files may have one name.
                 let name = symbol.owned("name");

@@ -8,10 +8,10 @@ use gimli::DW_TAG_formal_parameter;
 
 use super::rank::Debuggee;
 use super::tracee::Frame;
-use super::values::{self, Declined, Doubt, Expression, Sight, Style, Sure, Value};
+use super::values::{self, Declined, Doubt, Expression, Sight, Sure, Value};
 use crate::engine::outline::{self, operand};
 use crate::engine::shape::Shape;
-use crate::symbols::{Entry, Kind, Language, Type};
+use crate::symbols::{Entry, Kind, Type};
 
 impl Debuggee<'_> {
     /// Runs `by_gdb` if `natively` declines.
@@ -21,7 +21,9 @@ impl Debuggee<'_> {
         natively: impl FnOnce(&Sight) -> Sure<T>,
         by_gdb: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        match natively(&Sight::new(&self.tracee, frame)) {
+        let mut sight = Sight::new(&self.tracee, frame);
+        sight.is_last_resort = !self.has_gdb();
+        match natively(&sight) {
             Err(Doubt::Declined) => by_gdb(self),
             result => Ok(result?),
         }
@@ -51,7 +53,7 @@ impl Debuggee<'_> {
                 }
                 _ => Err(anyhow!("it has no name")),
             };
-        self.either(&frame, |sight| sight.text(&value, Style::Listed), by_gdb).ok()
+        self.either(&frame, |sight| sight.text(&value), by_gdb).ok()
     }
 
     pub fn about_values(&mut self, query: &Query) -> Result<Answer> {
@@ -77,28 +79,36 @@ impl Debuggee<'_> {
             }
             _ => None,
         };
-        let is_last_resort = !self.has_gdb();
         let natively = |sight: &Sight| {
             let value = |expression: &str| assigned.clone().map_or_else(|| sight.value(expression), Ok);
             let described = |expression: &String| {
-                Ok(tree(vec![variable(sight, expression, expression.clone(), &value(expression)?, is_last_resort)?]))
+                Ok(tree(vec![variable(sight, expression, expression.clone(), &value(expression)?)?]))
             };
             match query {
-                Query::Evaluate { expression, format: None } => sight
-                    .text(&value(expression)?, Style::Whole)
-                    .map(|text| Answer::Value { more: values::next_page(&text), text }),
+                Query::Evaluate { expression, format: None } => sight.answer(&value(expression)?),
+                Query::Page { expression, format: None, first } => sight.page(&sight.value(expression)?, *first),
+                Query::TypeOf { expression, expand } => sight.describe(expression, *expand).map(Answer::Text),
+                // gdb takes a regular expression, and has an index.
+                Query::Variables(Scope::Globals(part)) if sight.is_last_resort => sight
+                    .globals(part)
+                    .iter()
+                    .map(|(name, entry)| row(sight, name, entry))
+                    .collect::<Sure<_>>()
+                    .map(outline::globals),
+                Query::Inspect(Inspection::Globals) if sight.is_last_resort => sight
+                    .globals("")
+                    .iter()
+                    .map(|(name, entry)| named(sight, name, entry))
+                    .collect::<Sure<_>>()
+                    .map(tree),
                 Query::Evaluate { expression, format: Some('x') } => {
                     Ok(Answer::Value { text: sight.hexadecimal(&value(expression)?)?, more: None })
                 }
-                // A reference has been followed by now, and its name lost.
-                Query::TypeOf { expression, expand: false } if frame.language() != Language::Cpp => {
-                    Ok(Answer::Text(sight.type_name(&value(expression)?)?))
-                }
                 Query::Inspect(Inspection::Expression(expression)) => described(expression),
                 Query::Inspect(Inspection::Assign { path, .. }) if assigned.is_some() => described(&path.expression),
-                Query::Inspect(Inspection::Locals) => locals(sight, is_last_resort).map(tree),
+                Query::Inspect(Inspection::Locals) => locals(sight).map(tree),
                 Query::Inspect(Inspection::Parts { path, first, count }) => {
-                    parts(sight, path.as_expression().ok_or(Declined)?, *first, (*count).min(MAX_PARTS), is_last_resort)
+                    parts(sight, path.as_expression().ok_or(Declined)?, *first, (*count).min(MAX_PARTS))
                 }
                 _ => Err(Declined),
             }
@@ -115,50 +125,53 @@ impl Debuggee<'_> {
 
     /// The arguments, the other variables, or both.
     pub fn frame_variables(&mut self, frame: &Frame, arguments: Option<bool>) -> Result<Vec<(String, String)>> {
-        let (is_last_resort, is_wanted) = (!self.has_gdb(), !self.post.assistants.has_users_settings());
+        let is_wanted = !self.post.assistants.has_users_settings();
         let natively = |sight: &Sight| {
             let wanted = sight.listed_locals().filter(|(_, entry)| {
                 arguments.is_none_or(|arguments| arguments == (entry.tag() == DW_TAG_formal_parameter))
             });
-            let row = |(name, entry): &(&str, Entry)| match listed(sight, sight.variable(entry), is_last_resort)? {
-                text if text == outline::LARGE => Ok(((*name).into(), outline::too_large(name))),
-                text => is_wanted.then(|| ((*name).into(), text)).ok_or(Declined),
-            };
-            wanted.map(row).collect()
+            wanted.map(|(name, entry)| if is_wanted { row(sight, name, entry) } else { Err(Declined) }).collect()
         };
         self.either(frame, natively, |own| own.variables_by_gdb(frame, arguments))
     }
 }
 
 /// In a list, one variable's trouble is only its own.
-fn listed(sight: &Sight, value: Sure<Value>, is_last_resort: bool) -> Sure<String> {
-    match value.and_then(|value| sight.text(&value, Style::Listed)) {
+fn listed(sight: &Sight, value: Sure<Value>) -> Sure<String> {
+    match value.and_then(|value| sight.text(&value)) {
         Err(Doubt::Failed(cause)) => Ok(format!("<error reading variable: {cause}>")),
-        Err(Doubt::Declined) if is_last_resort => Ok("<needs gdb>".into()),
+        Err(Doubt::Declined) if sight.is_last_resort => Ok("<needs gdb>".into()),
         result => result,
     }
 }
 
-fn variable(sight: &Sight, name: &str, expression: String, value: &Value, is_last_resort: bool) -> Sure<Variable> {
+fn row(sight: &Sight, name: &str, entry: &Entry) -> Sure<(String, String)> {
+    let text = listed(sight, sight.variable(entry))?;
+    Ok((name.into(), if text == outline::LARGE { outline::too_large(name) } else { text }))
+}
+
+fn variable(sight: &Sight, name: &str, expression: String, value: &Value) -> Sure<Variable> {
     let type_name =
-        sight.type_name(value).or_else(|doubt| if is_last_resort { Ok(String::new()) } else { Err(doubt) })?;
-    Ok(outline::variable(name.into(), expression, type_name, &listed(sight, Ok(value.clone()), is_last_resort)?))
+        sight.type_name(value).or_else(|doubt| if sight.is_last_resort { Ok(String::new()) } else { Err(doubt) })?;
+    Ok(outline::variable(name.into(), expression, type_name, &listed(sight, Ok(value.clone()))?))
 }
 
-fn locals(sight: &Sight, is_last_resort: bool) -> Sure<Vec<Variable>> {
-    let one = |(name, entry): &(&str, Entry)| match sight.variable(entry) {
-        Ok(value) => variable(sight, name, (*name).into(), &value, is_last_resort),
-        Err(doubt) => Ok(outline::variable(
-            (*name).into(),
-            (*name).into(),
-            String::new(),
-            &listed(sight, Err(doubt), is_last_resort)?,
-        )),
-    };
-    sight.listed_locals().map(one).collect::<Sure<_>>().map(outline::without_paths_to_hidden)
+fn named(sight: &Sight, name: &str, entry: &Entry) -> Sure<Variable> {
+    match sight.variable(entry) {
+        Ok(value) => variable(sight, name, name.into(), &value),
+        Err(doubt) => Ok(outline::variable(name.into(), name.into(), String::new(), &listed(sight, Err(doubt))?)),
+    }
 }
 
-fn parts(sight: &Sight, expression: &str, first: u64, count: u32, is_last_resort: bool) -> Sure<Answer> {
+fn locals(sight: &Sight) -> Sure<Vec<Variable>> {
+    sight
+        .listed_locals()
+        .map(|(name, entry)| named(sight, name, entry))
+        .collect::<Sure<_>>()
+        .map(outline::without_paths_to_hidden)
+}
+
+fn parts(sight: &Sight, expression: &str, first: u64, count: u32) -> Sure<Answer> {
     let (value, is_fortran) = (sight.value(expression)?, sight.is_fortran());
     let whole = if is_fortran { expression.into() } else { operand(expression) };
     let own = value.own_type().ok_or(Declined)?;
@@ -190,7 +203,7 @@ fn parts(sight: &Sight, expression: &str, first: u64, count: u32, is_last_resort
     names.truncate(count as usize);
     let part = |(name, sign): (String, &str)| {
         let expression = format!("{whole}{sign}{name}");
-        variable(sight, &name, expression.clone(), &sight.value(&expression)?, is_last_resort)
+        variable(sight, &name, expression.clone(), &sight.value(&expression)?)
     };
     Ok(Answer::Tree { variables: names.into_iter().map(part).collect::<Sure<_>>()?, more })
 }

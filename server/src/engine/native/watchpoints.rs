@@ -10,7 +10,7 @@ use super::cpu::{self, Watched};
 use super::rank::Debuggee;
 use super::stops::{Halt, Run};
 use super::tracee::{Frame, Owner};
-use super::values::{self, Doubt, Sight, Style, Value};
+use super::values::{self, Doubt, Sight, Value};
 use crate::engine::words::no_room_to_watch;
 
 pub struct Watch {
@@ -57,9 +57,8 @@ impl Debuggee<'_> {
         let words = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
         let is_local = !pinned
             && words.into_iter().any(|word| sight.is_of_frame(word) || sight.local(&word.to_lowercase()).is_some());
-        let plain = parsed.and_then(|parsed| {
-            sight.evaluate(&parsed).and_then(|value| sight.text(&value, Style::Listed).map(|_| (parsed, value)))
-        });
+        let plain = parsed
+            .and_then(|parsed| sight.evaluate(&parsed).and_then(|value| sight.text(&value).map(|_| (parsed, value))));
         let (subject, memory) = match plain {
             Ok((_, value)) if value.extent().is_some_and(|extent| extent.end - extent.start > 32) => {
                 return Err(no_room_to_watch(expression));
@@ -93,7 +92,7 @@ impl Debuggee<'_> {
                 return std::mem::replace(&mut watch.text, text.unwrap_or("<unreadable>".into()));
             }
         };
-        let text = value.and_then(|value| sight.text(&value, Style::Listed)).unwrap_or("<unreadable>".into());
+        let text = value.and_then(|value| sight.text(&value)).unwrap_or("<unreadable>".into());
         watch.memory = sight.reads.take();
         watch.memory.sort_by_key(|range| range.start);
         watch

@@ -3,6 +3,7 @@
 use gimli::constants::*;
 
 use super::{Declined, Sight, Sure};
+use crate::engine::{code, outline};
 use crate::symbols::{Entry, Language, Scope};
 
 type Named = (Entry, String);
@@ -12,6 +13,20 @@ fn only<'a>(mut all: impl Iterator<Item = &'a Named>) -> Sure<&'a Named> {
 }
 
 impl Sight<'_> {
+    /// Those of the user's code whose names contain this, by file and name. One more than are shown, if there are more.
+    pub fn globals(&self, part: &str) -> Vec<(String, Entry)> {
+        let modules = self.tracee.modules().into_iter().filter(|module| !module.object.is_runtime);
+        let mut all: Vec<_> = modules
+            .flat_map(|module| module.object.variables())
+            .filter(|(file, name, _)| {
+                name.contains(part) && !code::is_system_source(file) && !outline::is_compilers(name)
+            })
+            .collect();
+        all.sort_by(|one, other| (one.0, &one.1).cmp(&(other.0, &other.1)));
+        all.dedup_by(|one, other| (one.0, &one.1) == (other.0, &other.1));
+        all.into_iter().take(outline::MAX_GLOBALS + 1).map(|(_, name, entry)| (name, entry)).collect()
+    }
+
     pub(super) fn global(&self, name: &str) -> Sure<Entry> {
         let (function, base) = (self.frame.function(), name.rsplit("::").next().unwrap_or(name));
         let (entry, _) = match function {

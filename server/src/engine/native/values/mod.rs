@@ -1,6 +1,7 @@
 //! Plain expressions and their values, in gdb's words. Whatever is in doubt is declined, and so left to gdb.
 
 mod arithmetic;
+mod descriptions;
 mod evaluate;
 mod globals;
 mod names;
@@ -14,7 +15,6 @@ use std::ops::Range;
 
 use gimli::constants::*;
 pub use parse::{Expression, parse};
-pub use print::{Style, next_page};
 
 use super::tracee::{Frame, Locator, Tracee};
 use crate::symbols::{Bound, Dimension, Entry, Kind, Language, Type};
@@ -62,13 +62,15 @@ pub struct Sight<'a> {
     tracee: &'a Tracee,
     frame: &'a Frame,
     language: Language,
+    /// There is no gdb to ask, so a right answer is given even where gdb would word it otherwise.
+    pub is_last_resort: bool,
     /// The memory that has been read, which is what a watchpoint has to watch.
     pub reads: RefCell<Vec<Range<u64>>>,
 }
 
 impl<'a> Sight<'a> {
     pub fn new(tracee: &'a Tracee, frame: &'a Frame) -> Self {
-        Self { tracee, frame, language: frame.language(), reads: RefCell::default() }
+        Self { tracee, frame, language: frame.language(), is_last_resort: false, reads: RefCell::default() }
     }
 
     pub fn is_fortran(&self) -> bool {

@@ -1,33 +1,29 @@
 //! Values as text, letter for letter as gdb writes them.
 
+use dbg_protocol::answer::Answer;
+
 use super::arithmetic::Number;
 use super::{Array, Declined, Doubt, Sight, Sure, Value};
 use crate::endian::word_of;
 use crate::engine::outline;
-use crate::symbols::{Kind, Language, Type};
+use crate::engine::shape::{PAGE, Shape, container_page};
+use crate::symbols::{Entry, Kind, Type};
 use crate::sys::text;
 
 /// gdb's defaults: elements of a value, equal ones that are still listed, and bytes.
-const LIMIT: u64 = 200;
+const LIMIT: u64 = PAGE;
 const REPEATS: usize = 10;
 pub const MAX_SIZE: u64 = 64 << 10;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    /// As `print` has it, with a pointer's type. Of what comes in pages, only plain lists are taken.
-    Whole,
-    /// As in a list of variables.
-    Listed,
-}
-
 impl Sight<'_> {
-    pub fn text(&self, value: &Value, style: Style) -> Sure<String> {
-        if value.extent().map_or(matches!(value, Value::Array(_)), |extent| extent.end - extent.start > MAX_SIZE) {
-            return if style == Style::Listed { Ok(outline::LARGE.into()) } else { Err(Declined) };
-        }
-        let text = self.inner_text(value)?;
+    /// As in a list of variables.
+    pub fn text(&self, value: &Value) -> Sure<String> {
+        if is_large(value) { Ok(outline::LARGE.into()) } else { self.inner_text(value) }
+    }
+
+    /// With a pointer's type. Of what is cut short, only plain lists are taken.
+    fn whole(&self, value: &Value, text: String) -> Sure<String> {
         match self.pointer(value) {
-            _ if style == Style::Listed => Ok(text),
             _ if text.contains("...") && next_page(&text).is_none() => Err(Declined),
             Ok((target, _)) if !matches!(value, Value::Array(_)) => {
                 let name = self.type_name(value)?;
@@ -41,33 +37,45 @@ impl Sight<'_> {
         }
     }
 
+    /// Of an array, or of a `std::vector`, whose pages name no length.
+    pub fn page(&self, value: &Value, first: u64) -> Sure<Answer> {
+        let (array, is_array) =
+            if let Value::Array(array) = value { (array.clone(), true) } else { (self.std_vector(value)?.0, false) };
+        let dimensions = array.axes.iter().rev().map(|axis| (axis.lower, axis.length)).collect();
+        let shape = Shape { dimensions, fortran: self.is_fortran() };
+        let element = |mut position: u64| {
+            let mut address = array.address;
+            for axis in array.axes.iter().rev() {
+                address = address.wrapping_add_signed(axis.stride.wrapping_mul((position % axis.length) as i64));
+                position /= axis.length;
+            }
+            self.text(&self.stored(array.element, address)?)
+        };
+        let elements: Vec<_> = shape.page(first).map(element).collect::<Sure<_>>()?;
+        let page = if is_array {
+            shape.page_of(first, &elements)
+        } else {
+            container_page(first, &elements, shape.page(first).end < shape.length())
+        };
+        page.map_err(|error| Doubt::Failed(error.to_string()))
+    }
+
+    /// As `print` has it.
+    pub fn answer(&self, value: &Value) -> Sure<Answer> {
+        if is_large(value) {
+            return self.page(value, 0);
+        }
+        match (value, self.inner_text(value)) {
+            // Where elements are nested or folded, it is not known how many were shown.
+            (Value::Array(_), Ok(text)) if text.ends_with("...}") && next_page(&text).is_none() => self.page(value, 0),
+            (Value::Array(_), Err(Declined)) if self.is_last_resort => self.page(value, 0),
+            (_, text) => self.whole(value, text?).map(|text| Answer::Value { more: next_page(&text), text }),
+        }
+    }
+
     pub fn hexadecimal(&self, value: &Value) -> Sure<String> {
         self.integer(value)?;
         Ok(format!("{:#x}", self.bits(value)?))
-    }
-
-    pub fn type_name(&self, value: &Value) -> Sure<String> {
-        match value {
-            Value::Pointer(target, _) => target
-                .name(self.language)
-                .filter(|name| !name.ends_with(']'))
-                .map(|name| name.clone() + if name.ends_with('*') { "*" } else { " *" }),
-            Value::Array(array) if self.is_fortran() => {
-                let bounds =
-                    array.axes.iter().rev().map(|axis| match (axis.lower, axis.lower + axis.length as i64 - 1) {
-                        (1, upper) => upper.to_string(),
-                        (lower, upper) => format!("{lower}:{upper}"),
-                    });
-                let entry = array.whole.and_then(|own| own.entry.as_ref()).ok_or(Declined)?;
-                let allocatable = if entry.has(gimli::DW_AT_allocated) { ", allocatable" } else { "" };
-                array
-                    .element
-                    .name(self.language)
-                    .map(|name| format!("{name}{allocatable} ({})", bounds.collect::<Vec<_>>().join(",")))
-            }
-            _ => value.own_type().and_then(|own| own.name(self.language)),
-        }
-        .ok_or(Declined)
     }
 
     fn inner_text(&self, value: &Value) -> Sure<String> {
@@ -100,7 +108,7 @@ impl Sight<'_> {
             Kind::Enumeration(values) => {
                 let number = self.integer(value)?;
                 let (name, _) = values.iter().find(|(_, own)| i128::from(*own) == number).ok_or(Declined)?;
-                self.enumerator_scope(own)? + name
+                own.entry.as_ref().and_then(Entry::enumerator_scope).ok_or(Declined)? + name
             }
             Kind::Pointer => self.pointer_text(value)?,
             Kind::Record { members, is_plain: true } => {
@@ -139,18 +147,6 @@ impl Sight<'_> {
             }
             _ => return Err(Declined),
         })
-    }
-
-    fn enumerator_scope(&self, own: &Type) -> Sure<String> {
-        let entry = own.entry.as_ref().ok_or(Declined)?;
-        match entry.qualified_name() {
-            _ if entry.unit.language == Language::C => Ok(String::new()),
-            Some(name) if name.contains('<') => Err(Declined),
-            Some(name) if entry.has(gimli::DW_AT_enum_class) => Ok(name + "::"),
-            name => {
-                Ok(name.ok_or(Declined)?.rsplit_once("::").map_or(String::new(), |(outer, _)| format!("{outer}::")))
-            }
-        }
     }
 
     fn pointer_text(&self, value: &Value) -> Sure<String> {
@@ -234,8 +230,12 @@ impl Sight<'_> {
 }
 
 /// Where the next page starts, if this is a plain list that is cut short.
-pub fn next_page(text: &str) -> Option<u64> {
+fn next_page(text: &str) -> Option<u64> {
     (text.ends_with("...}") && text.matches('{').count() == 1 && !text.contains("<repeats")).then_some(LIMIT)
+}
+
+fn is_large(value: &Value) -> bool {
+    value.extent().map_or(matches!(value, Value::Array(_)), |extent| extent.end - extent.start > MAX_SIZE)
 }
 
 fn is_scalar(own: &Type) -> bool {

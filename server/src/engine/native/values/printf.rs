@@ -1,6 +1,6 @@
 //! The formats of `printf` and of log points.
 
-use super::{Declined, Doubt, Sight, Style, Sure};
+use super::{Declined, Doubt, Sight, Sure};
 use crate::sys::text::{self, Number};
 
 const MAX_TEXT: usize = 16 << 10;
@@ -66,7 +66,7 @@ impl Sight<'_> {
             };
             let number = |number: Sure<Number>| text::printf(flags, letter, number?).ok_or(Declined);
             printed += &match letter {
-                'V' => self.text(&value, Style::Listed)?,
+                'V' => self.text(&value)?,
                 's' if value.own_type().is_some_and(|own| matches!(own.kind, crate::symbols::Kind::Text)) => {
                     let extent = value.extent().ok_or(Declined)?;
                     String::from_utf8_lossy(&self.read(extent.start, extent.end - extent.start)?).into()
