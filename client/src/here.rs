@@ -58,7 +58,7 @@ pub async fn launch(launch: cli::Launch) -> Result<Outcome> {
 }
 
 pub fn attach(attach: cli::Attach) -> Result<Outcome> {
-    debug(Work::Attach(attach.target()), attach.options.into(), attach.script, attach.source)
+    debug(Work::Attach(attach.running.target()), attach.options.into(), attach.script, attach.source)
 }
 
 pub async fn eu_debug(order: &str) -> Result<i32> {

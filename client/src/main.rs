@@ -23,6 +23,7 @@ mod sources;
 mod sync;
 mod terminal;
 mod web;
+mod why;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -77,13 +78,9 @@ async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
         Some(Subcommand::Logout { profile }) => {
             login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
         }
-        Some(Subcommand::Attach(cli::Attach { simulator: Some(address), profile, .. })) => {
-            simulator::join(address, profile).await
-        }
-        Some(Subcommand::Attach(attach)) if attach.profile.is_some() => return remote::attach(attach).await,
+        Some(Subcommand::Attach(given)) => return attach(given).await,
+        Some(Subcommand::Why(given)) => why::run(given).await,
         Some(Subcommand::Dap) => anyhow::bail!("only an editor starts `dbg dap`"),
-        #[cfg(target_os = "linux")]
-        Some(Subcommand::Attach(attach)) => return here::attach(attach),
         #[cfg(target_os = "linux")]
         Some(Subcommand::EuDebug { order }) => here::eu_debug(&order).await,
         #[cfg(target_os = "linux")]
@@ -94,6 +91,17 @@ async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
         _ => anyhow::bail!("programs can be debugged only on Linux; reach one with `dbg listen`"),
     };
     status.map(Outcome::Status)
+}
+
+async fn attach(attach: cli::Attach) -> Result<Outcome> {
+    match (attach.simulator.clone(), &attach.running.profile) {
+        (Some(address), _) => simulator::join(address, attach.running.profile).await.map(Outcome::Status),
+        (_, Some(_)) => remote::attach(attach).await,
+        #[cfg(target_os = "linux")]
+        _ => here::attach(attach),
+        #[cfg(not(target_os = "linux"))]
+        _ => anyhow::bail!("programs can be debugged only on Linux; name a cluster with --profile"),
+    }
 }
 
 /// One thread serves every part: they wait on others, and must leave the cores to the job.

@@ -18,11 +18,11 @@ pub type Relay = Link<FromRelay, ToRelay>;
 pub type Session = Link<FromSession, ToSession>;
 
 pub async fn attach(attach: cli::Attach) -> Result<Outcome> {
-    let (name, id) = (attach.profile.clone().unwrap_or_default(), new_id());
+    let (name, id) = (attach.running.profile.clone().unwrap_or_default(), new_id());
     let profile = Profiles::load()?.get(&name)?;
     let sources = Sources::new(profile.checkouts(&SourceArgs { source: attach.source.clone(), ..Default::default() }))?;
     log::begin_run(Some((&name, &id)));
-    let request = ToRelay::Attach { site: profile.site(), target: attach.target(), id };
+    let request = ToRelay::Attach { site: profile.site(), target: attach.running.target(), id };
     let session =
         terminal::interruptible(async { join(login::open(&name, &profile, |_| {}).await?, request).await }).await?;
     let acceptance = acceptance(&profile, attach.options.into());
@@ -53,7 +53,7 @@ pub async fn ask_lines(name: &str, profile: &Profile, request: ToRelay) -> Resul
 }
 
 pub fn acceptance(profile: &Profile, choices: Options) -> Acceptance {
-    Acceptance { choices, defaults: profile.options.clone(), setup: profile.setup.clone() }
+    Acceptance { choices, defaults: profile.options.clone(), setup: profile.setup.clone(), only_observes: false }
 }
 
 /// Calls `waiting`, with the command that offers a job, if there is no offer at first.

@@ -1,9 +1,12 @@
 //! What can be done to a rank, in terms that every engine shares.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::ranks::ThreadSet;
 use crate::variable::{Inspection, may_act};
+use crate::waits::Survey;
 
 pub type BreakpointId = u32;
 
@@ -22,8 +25,18 @@ pub enum Action {
     /// Answered by `Answer::Bindings`.
     ListBreakpoints,
     Set(Setting),
+    /// Also for a rank that runs.
+    Observe(Observation),
     Detach,
     Kill,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Observation {
+    /// It is shared, since it grows with the job and goes to every rank.
+    Survey(Arc<Survey>),
+    Communicators,
+    Collect(bool),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,15 +1,18 @@
 //! Between the session and the agent of a node.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::action::Action;
 use crate::answer::Answer;
+use crate::comms::Step;
 use crate::job::{Attach, Need, Options, Provisions};
 use crate::session::{Output, RequestId};
 use crate::state::State;
 use crate::tunnel::Parcel;
+use crate::waits::Books;
 use crate::{Groups, Rank, RankSet};
 
 /// An agent stops reading its ranks' output while this many bytes of it are unacknowledged.
@@ -53,6 +56,10 @@ pub struct NodeSetup {
     /// What the profile's set-up lines changed.
     pub debugger_variables: Vec<(OsString, OsString)>,
     pub attach: Option<Attach>,
+    /// The ranks are only looked at, and never stopped.
+    pub only_observes: bool,
+    /// Of the run, when the agent joined.
+    pub age: Duration,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +81,12 @@ pub enum FromAgent {
     Remark(RankSet, String),
     Needs(Need),
     Log(String),
+    /// Some thread has waited for the deadlock timeout, or has ended while another had.
+    Stalled,
+    /// To add to the timeline.
+    Steps(Vec<(u64, Step)>),
+    /// Of a rank that exits without `MPI_Finalize`.
+    LastBooks(Rank, Books),
     /// Whether the node has a GPU switch that is yet to be restored.
     Switched(bool),
     /// The rank runs a TPC simulator, which waits for a debugger if this is true.

@@ -4,9 +4,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::action::BreakpointId;
+use crate::comms::Communicator;
 use crate::ranks::ThreadSet;
 use crate::state::{Frame, Place};
 use crate::variable::Variable;
+use crate::waits::Sample;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Answer {
@@ -46,6 +48,8 @@ pub enum Answer {
         more: bool,
     },
     Addresses(Vec<u64>),
+    Sample(Box<Sample>),
+    Communicators(Vec<Communicator>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,5 +1,8 @@
 //! A job as the desktop learns of it, and the settings it starts with.
 
+use std::num::NonZeroU32;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::RankSet;
@@ -42,6 +45,9 @@ pub struct Options {
     pub wrapper: Option<String>,
     pub threads: Option<Threads>,
     pub aslr: bool,
+    /// In seconds.
+    pub deadlock_timeout: Option<NonZeroU32>,
+    pub no_interposer: bool,
     /// Which of the NVIDIA GPUs that a rank could see it gets, counted from 0.
     pub gpu: Option<u32>,
     pub all_gpus: bool,
@@ -52,6 +58,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// How long ranks wait before they are examined.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.deadlock_timeout.map_or(10, |seconds| seconds.get().into()))
+    }
+
     /// Fills what is unset from `defaults`.
     pub fn or(self, defaults: Self) -> Self {
         Self {
@@ -61,6 +72,8 @@ impl Options {
             wrapper: self.wrapper.or(defaults.wrapper),
             threads: self.threads.or(defaults.threads),
             aslr: self.aslr || defaults.aslr,
+            deadlock_timeout: self.deadlock_timeout.or(defaults.deadlock_timeout),
+            no_interposer: self.no_interposer || defaults.no_interposer,
             gpu: self.gpu.or(defaults.gpu.filter(|_| !self.all_gpus)),
             all_gpus: self.all_gpus || defaults.all_gpus,
             gpu_ranks: self.gpu_ranks.or(defaults.gpu_ranks),

@@ -5,6 +5,7 @@
 pub mod action;
 pub mod agent;
 pub mod answer;
+pub mod comms;
 pub mod frame;
 pub mod groups;
 pub mod job;
@@ -20,9 +21,10 @@ pub mod source;
 pub mod state;
 pub mod tunnel;
 pub mod variable;
+pub mod waits;
 
 pub use groups::Groups;
 pub use ranks::{Rank, RankSet};
 
 /// Parts work together only if this is equal. Raise it with every change to a message.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;

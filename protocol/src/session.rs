@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, Setting};
 use crate::answer::Answer;
+use crate::comms::{CommsRequest, Communicator, Timeline};
 use crate::job::{Need, Options, Provisions};
 use crate::packed::Packed;
 use crate::state::{SourceCopy, State};
 use crate::tunnel::Parcel;
+use crate::waits::Verdict;
 use crate::{Groups, Rank, RankSet};
 
 pub type RequestId = u64;
@@ -44,6 +46,8 @@ pub struct Acceptance {
     pub defaults: Options,
     /// The profile's set-up lines. They prepare the debugger's environment, not the program's.
     pub setup: Vec<String>,
+    /// For `dbg why`: the ranks of an attach are only looked at.
+    pub only_observes: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,6 +69,12 @@ pub enum Command {
     Pause,
     Wait,
     Ranks,
+    /// Of the whole job, by so many looks at it.
+    Why {
+        samples: u32,
+        with_stacks: bool,
+    },
+    Comms(CommsRequest),
     Ask(Query),
     /// A file that is named as in the debug information. Its content comes only if `whole` is set.
     Source {
@@ -111,6 +121,9 @@ pub enum FromSession {
     /// So many bytes of output were left out, because no client took them in time.
     Dropped(u64),
     Notice(String),
+    /// On ranks that have waited for long.
+    Verdict(Verdict),
+    TimelineChanged,
     /// Answered by `Provide`.
     Needs(Need),
     /// A rank's TPC simulator waits for a debugger. `index` is the rank's position among those that have one.
@@ -133,6 +146,10 @@ pub enum Reply {
     /// With their hosts.
     Ranks(Groups<(String, State)>),
     Source(SourceCopy, Vec<u8>),
+    Verdict(Verdict),
+    /// Each with the ranks that have it, and the answers of ranks that cannot tell.
+    Communicators(Groups<Communicator>, Groups<Answer>),
+    Timeline(Timeline),
     Breakpoint(BreakpointRow, Groups<Answer>),
     Breakpoints(Vec<BreakpointRow>, Groups<Answer>),
 }

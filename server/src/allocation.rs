@@ -78,8 +78,14 @@ impl Nodes {
         match self {
             Self::Here => Vec::new(),
             Self::Pbs { hosts, .. } => hosts.iter().cloned().collect(),
-            Self::Slurm { .. } => {
-                ask("scontrol", &["show", "hostnames"]).await.unwrap_or_default().lines().map(String::from).collect()
+            Self::Slurm { job, .. } => {
+                let list = ask("squeue", &["--noheader", "--jobs", job, "--format", "%N"]).await.unwrap_or_default();
+                ask("scontrol", &["show", "hostnames", &list])
+                    .await
+                    .unwrap_or_default()
+                    .lines()
+                    .map(String::from)
+                    .collect()
             }
         }
     }

@@ -17,6 +17,7 @@ pub mod submit;
 mod symbols;
 mod sys;
 pub mod ticket;
+mod verdict;
 pub mod wrapper;
 
 /// The first argument by which one part starts another from the same executable.

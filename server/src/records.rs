@@ -27,6 +27,10 @@ impl Records {
         Ok(Self(folder))
     }
 
+    pub fn into_folder(self) -> PathBuf {
+        self.0
+    }
+
     pub fn path(&self, id: &str, kind: &str) -> Result<PathBuf> {
         ensure!(id.chars().all(|letter| letter.is_ascii_alphanumeric()), "{id} is not a run's id");
         Ok(self.0.join(format!("{id}.{kind}")))

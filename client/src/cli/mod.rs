@@ -41,6 +41,8 @@ pub enum Subcommand {
     Launch(Box<Start>),
     /// Debug a job that is running already
     Attach(Attach),
+    /// Say why a running job is stuck, and leave it running
+    Why(Why),
     /// Keep the settings of each cluster
     #[command(subcommand)]
     Profile(ProfileCommand),
@@ -121,8 +123,8 @@ pub struct Listen {
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]
-pub struct Attach {
-    /// Attach from this cluster's login node
+pub struct Running {
+    /// Reach it from this cluster's login node
     #[arg(long)]
     pub profile: Option<String>,
     /// A process, or a launcher's ranks on this node
@@ -134,6 +136,24 @@ pub struct Attach {
     /// Your processes of this program on this node
     #[arg(long, value_name = "PROGRAM", group = "target")]
     name: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    #[command(flatten)]
+    pub running: Running,
+    /// How many looks to take at every rank
+    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u32).range(1..=100))]
+    pub samples: u32,
+    /// Print one JSON line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Attach {
+    #[command(flatten)]
+    pub running: Running,
     /// A TPC simulator that waits for a debugger [default port: 4710]
     #[arg(long, value_name = "HOST[:PORT]", group = "target", conflicts_with_all = ["ex", "batch", "json"])]
     pub simulator: Option<Address>,
@@ -236,6 +256,9 @@ pub struct Script {
     /// Also open a page with a live picture of the job
     #[arg(long, help_heading = "Options")]
     pub web: bool,
+    /// Of `dbg why`, which asks only that.
+    #[arg(skip)]
+    pub samples: Option<u32>,
 }
 
 impl Cli {
@@ -265,7 +288,7 @@ impl Cli {
     }
 }
 
-impl Attach {
+impl Running {
     pub fn target(&self) -> job::Attach {
         let by_pid = self.pid.map(job::Attach::Pid);
         by_pid

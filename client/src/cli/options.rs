@@ -1,5 +1,6 @@
 //! The options that several forms of the command share.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -58,6 +59,12 @@ pub struct OptionArgs {
     /// Keep address randomisation on
     #[arg(long)]
     pub aslr: bool,
+    /// Examine ranks that have waited for this long [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = |word: &str| word.parse::<NonZeroU32>().or(Err("give a whole number of seconds, from 1")))]
+    pub deadlock_timeout: Option<NonZeroU32>,
+    /// Do not preload the library that observes MPI and OpenMP calls
+    #[arg(long)]
+    pub no_interposer: bool,
     /// Which of its NVIDIA GPUs each rank gets, counted from 0
     #[arg(long, value_name = "N|all", value_parser = gpu, help_heading = "GPUs")]
     pub gpu: Option<Gpu>,
@@ -87,6 +94,8 @@ impl From<OptionArgs> for Options {
             wrapper: given.wrapper,
             threads: given.threads,
             aslr: given.aslr,
+            deadlock_timeout: given.deadlock_timeout,
+            no_interposer: given.no_interposer,
             gpu: if let Some(Gpu::One(gpu)) = given.gpu { Some(gpu) } else { None },
             all_gpus: given.gpu == Some(Gpu::All),
             gpu_ranks: given.gpu_ranks,

@@ -106,6 +106,8 @@ impl Run {
             many("debugger-arg", options.debugger_args),
             one("wrapper", options.wrapper),
             Vec::from_iter(options.aslr.then_some(("aslr", None))),
+            one("deadlock-timeout", options.deadlock_timeout.map(|seconds| seconds.to_string())),
+            Vec::from_iter(options.no_interposer.then_some(("no-interposer", None))),
             one("gpu", options.gpu.map(|gpu| gpu.to_string()).or(options.all_gpus.then(|| "all".into()))),
             one("gpu-ranks", options.gpu_ranks.map(String::from)),
             one("gdbserver", options.gdbserver),
@@ -135,7 +137,7 @@ mod tests {
         let saved = format!(
             "--type slurm '--submit=-p debug' --launcher srun --ranks 8 --threads 2 --cwd '~/é x' --setup 'A=$B' --setup b \
              --program a --source /s --remote-source r --sync push --engine cuda --debugger d '--debugger-arg=-iex' --wrapper w \
-             --aslr --gpu all --gpu-ranks 0-1 --gdbserver g --gdbserver-sha256 {digest} -- ./a '' --ranks"
+             --aslr --deadlock-timeout 5 --no-interposer --gpu all --gpu-ranks 0-1 --gdbserver g --gdbserver-sha256 {digest} -- ./a '' --ranks"
         );
         for option in
             Run::command().get_arguments().filter_map(|option| option.get_long()).filter(|&name| name != "help")

@@ -139,6 +139,12 @@ impl Console {
         lines: Option<UnboundedReceiver<String>>,
     ) -> Result<()> {
         let Some(owner) = self.join(acceptance).await? else { return Ok(()) };
+        if let Some(samples) = script.samples {
+            let shown = self.exchange(self.hub.all(), Command::Why { samples, with_stacks: true }, None).await?;
+            self.failed = !shown.is_ok();
+            self.screen.result("why", &shown);
+            self.screen.flush();
+        }
         let mut given = VecDeque::from(script.ex);
         if script.web {
             let shown = self.open_page(true).await;
@@ -187,6 +193,7 @@ impl Console {
 
     /// Waits until the ranks are ready. Tells whether the job ends with this client's script.
     async fn join(&mut self, acceptance: Acceptance) -> Result<Option<bool>> {
+        let only_observes = acceptance.only_observes;
         self.hub.send(ToSession::Accept(acceptance));
         loop {
             match self.wake().await? {
@@ -196,9 +203,12 @@ impl Console {
                     self.screen.started();
                     self.hub.welcome(&mut report).await?;
                     let shown = self.absorb(&report);
-                    self.screen.ready(&shown, attached || rejoined);
+                    if !only_observes {
+                        self.screen.ready(&shown, attached || rejoined);
+                    }
                     return Ok(Some(attached || !rejoined));
                 }
+                Wake::Message(FromSession::Starting { .. }) if only_observes && self.screen.json => {}
                 Wake::Message(message) => self.on_event(message).await?,
                 Wake::Port(news) => self.on_port(news),
                 Wake::Interrupt => {

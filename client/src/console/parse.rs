@@ -6,6 +6,7 @@ use dbg_protocol::action::{
     Access, Breakpoint, BreakpointChange, FrameChoice, Location, MAX_EXPRESSION, Motion, Query, Setting, SignalRule,
     Trigger,
 };
+use dbg_protocol::comms::CommsRequest;
 use dbg_protocol::session::Command;
 
 use super::table;
@@ -86,6 +87,14 @@ pub fn ids(rest: &str) -> Result<Vec<u32>> {
 
 fn ranks(word: &str) -> Result<RankSet> {
     word.parse().map_err(|cause: String| anyhow!(cause))
+}
+
+pub fn comms(rest: &str) -> Result<Order> {
+    Ok(Order::Send(Command::Comms(match rest {
+        "" => CommsRequest::List,
+        "on" | "off" => CommsRequest::Collect(rest == "on"),
+        _ => bail!("`comms` takes `on`, `off` or nothing"),
+    })))
 }
 
 pub fn focus(rest: &str) -> Result<Order> {

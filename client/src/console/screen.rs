@@ -4,6 +4,7 @@ use std::io::{Write, stdout};
 
 use dbg_protocol::Rank;
 use dbg_protocol::session::Output;
+use dbg_protocol::waits::Verdict;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -15,6 +16,8 @@ use crate::terminal::harmless;
 pub enum Told {
     Output(Output),
     Note(String),
+    /// For a message that pops up.
+    Alert(String),
     /// Of each line that it has typed.
     Result {
         text: String,
@@ -102,6 +105,13 @@ impl Screen {
         }
         self.text(shown);
         shown.error.iter().for_each(|cause| self.say(&harmless(cause)));
+    }
+
+    pub fn verdict(&mut self, verdict: &Verdict) {
+        self.event("verdict", &show::findings::verdict(verdict));
+        if verdict.is_deadlock {
+            self.tell(|| Told::Alert(verdict.headline.clone()));
+        }
     }
 
     pub fn notice(&mut self, text: String) {
@@ -216,6 +226,7 @@ impl Screen {
                 .map(|(label, values)| json!({"display": label, "groups": groups(values)}))
                 .collect();
         }
+        shown.is_deadlock.inspect(|&is_deadlock| object["deadlock"] = is_deadlock.into());
         let first_failure = shown.groups.iter().find(|group| group.failed).map(|group| &group.text);
         for (name, text) in [("text", shown.note.as_ref()), ("error", shown.error.as_ref().or(first_failure))] {
             if let Some(text) = text {

@@ -30,6 +30,8 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
     ("Ranks", &[
         entry("focus", &[], "[RANKS|all]", "Choose the ranks that commands act on, as in `focus 0-3,7`", parse::focus),
         entry("ranks", &[], "", "Show every rank's node and state", |rest| nothing(rest, Order::Send(Command::Ranks))),
+        entry("why", &[], "", "Say whether the job is deadlocked, or whom its ranks wait for", |rest| nothing(rest, Order::Send(Command::Why { samples: 2, with_stacks: false }))),
+        entry("comms", &["info comms"], "[on|off]", "List MPI's communicators, or switch the collection of their timeline", parse::comms),
     ]),
     ("Running", &[
         entry("continue", &["c", "cont", "fg"], "[&]", "Run on; with `&`, answer at once", |rest| parse::motion(rest, Motion::Continue)),

@@ -133,11 +133,15 @@ impl Console {
                 self.screen.notice(format!("{bytes} bytes of output are left out here. The job's own output has them."))
             }
             FromSession::Notice(text) => self.screen.notice(text),
+            FromSession::Verdict(verdict) => self.screen.verdict(&verdict),
             FromSession::Needs(need) => self.provide(need).await,
             FromSession::Simulator { rank, index } => self.on_simulator(rank, index).await,
             FromSession::Tunnel(parcel) => self.wire.ports.deliver(parcel),
             FromSession::Failed(cause) => bail!("{cause}"),
-            FromSession::Ready { .. } | FromSession::Reply(..) | FromSession::Revised(_) => {}
+            FromSession::Ready { .. }
+            | FromSession::Reply(..)
+            | FromSession::Revised(_)
+            | FromSession::TimelineChanged => {}
         }
         Ok(())
     }

@@ -20,6 +20,8 @@ const OPTIONS: &[(&str, &str)] = &[
     ("wrapper", "wrapper"),
     ("threads", "threads"),
     ("aslr", "aslr"),
+    ("deadlockTimeout", "deadlock-timeout"),
+    ("noInterposer", "no-interposer"),
     ("gpu", "gpu"),
     ("gpuRanks", "gpu-ranks"),
     ("gdbserver", "gdbserver"),

@@ -156,6 +156,7 @@ impl Adapter {
                 );
             }
             Told::Note(text) => note(&text),
+            Told::Alert(text) => wire::output("important", &text),
             Told::Result { text, ok } => {
                 let _ = self
                     .life

@@ -174,7 +174,7 @@ impl Adapter {
                     wire::event("invalidated", json!({"areas": ["variables"]}));
                     Ok(())
                 }
-                Change::Values => Ok(()),
+                Change::Values | Change::Findings => Ok(()),
                 Change::Breakpoints => {
                     let adapter = self.clone();
                     spawn_local(async move { adapter.tell_of_breakpoints().await });

@@ -54,6 +54,8 @@ pub enum Change {
     Selection,
     Values,
     Breakpoints,
+    /// A verdict, or the timeline of communicators.
+    Findings,
 }
 
 /// The latest output, and how many pieces there have been.

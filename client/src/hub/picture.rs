@@ -7,6 +7,7 @@ use dbg_protocol::action::Trigger;
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{BreakpointRow, Command, Reply};
 use dbg_protocol::state::{Frame, Place, State};
+use dbg_protocol::waits::Verdict;
 use dbg_protocol::{Groups, RankSet};
 
 use super::Hub;
@@ -15,6 +16,8 @@ use super::Hub;
 pub struct Picture {
     pub all: RankSet,
     pub focus: RankSet,
+    /// The latest of this run.
+    pub verdict: Option<Arc<Verdict>>,
     pub attached: bool,
     /// A stop has the place of the thread that is selected now.
     pub states: Groups<State>,

@@ -5,6 +5,7 @@ use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, FromSession, Reply, Report, RequestId};
 use dbg_protocol::state::State;
 use dbg_protocol::variable::Inspection;
+use dbg_protocol::waits::Verdict;
 use dbg_protocol::{Groups, RankSet};
 
 use super::{Change, KEPT_OUTPUT, Pending, Shared, ToConsole};
@@ -26,6 +27,8 @@ impl Shared {
                 self.picture.begin(report.states.ranks());
                 self.absorb(report, 0);
             }
+            FromSession::Verdict(verdict) => self.keep_verdict(verdict),
+            FromSession::TimelineChanged => self.notify(Change::Findings),
             FromSession::Output(_, output) => self.output.send_modify(|recent| {
                 recent.count += 1;
                 recent.pieces.push_back(output.clone());
@@ -60,6 +63,7 @@ impl Shared {
                 self.absorb(&mut Report { states, ..Report::default() }, id);
             }
             (Command::Ask(query), Reply::Answers(answers)) => self.on_answers(query, answers, route.is_none()),
+            (_, Reply::Verdict(verdict)) => self.keep_verdict(verdict),
             (Command::AddBreakpoint(_) | Command::ChangeBreakpoints(..), _) => self.forget_breakpoints(),
             _ => {}
         }
@@ -111,6 +115,12 @@ impl Shared {
     pub fn forget_values(&mut self, ranks: &RankSet) {
         self.answers.forget(ranks);
         self.notify(Change::Values);
+    }
+
+    fn keep_verdict(&mut self, verdict: &mut Verdict) {
+        self.review_verdict(verdict);
+        self.picture.verdict = Some(verdict.clone().into());
+        self.notify(Change::Findings);
     }
 
     fn forget_breakpoints(&mut self) {

@@ -8,7 +8,8 @@ use dbg_protocol::action::{Breakpoint, Location, Motion, Query, Trigger};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, FromSession, Reply, Report};
 use dbg_protocol::source::Text;
-use dbg_protocol::state::{Frame, State};
+use dbg_protocol::state::{Frame, SourceLine, State};
+use dbg_protocol::waits::Verdict;
 use dbg_protocol::{Groups, RankSet};
 
 use super::{Hub, Shared, ToConsole};
@@ -108,6 +109,13 @@ impl Shared {
         self.tell_of_sources();
     }
 
+    pub fn review_verdict(&mut self, verdict: &mut Verdict) {
+        name_all(
+            &mut self.sources,
+            verdict.rows.iter_mut().filter_map(|row| row.place.as_mut()?.source.as_mut()).collect(),
+        );
+    }
+
     pub fn review_reply(&mut self, reply: &mut Reply) {
         match reply {
             Reply::Report(report) => self.review_report(report),
@@ -159,7 +167,6 @@ fn places_of(answer: &mut Answer) -> Places<'_> {
     (Vec::new(), frames)
 }
 
-/// All files are seen first, so that two of one name are told apart from the start.
 fn reviewed<T: Clone + Ord>(sources: &mut Sources, groups: &Groups<T>, parts: fn(&mut T) -> Places) -> Groups<T> {
     let mut all: Vec<_> = groups.iter().map(|(ranks, value)| (ranks.clone(), value.clone())).collect();
     let mut lines = Vec::new();
@@ -170,7 +177,12 @@ fn reviewed<T: Clone + Ord>(sources: &mut Sources, groups: &Groups<T>, parts: fn
         });
         lines.extend(own.chain(frames).filter_map(|frame| frame.source.as_mut()));
     }
+    name_all(sources, lines);
+    all.into_iter().collect()
+}
+
+/// All files are seen first, so that two of one name are told apart from the start.
+fn name_all(sources: &mut Sources, lines: Vec<&mut SourceLine>) {
     lines.iter().for_each(|line| sources.see(&line.path));
     lines.into_iter().for_each(|line| sources.name(line));
-    all.into_iter().collect()
 }

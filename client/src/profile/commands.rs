@@ -152,6 +152,8 @@ fn apply(settings: ProfileArgs, profile: &mut Item) -> Result<()> {
         set(table, "wrapper", options.wrapper.map(Value::from));
         set(table, "threads", options.threads.map(|threads| i64::from(u32::from(threads)).into()));
         set(table, "aslr", options.aslr.then(|| true.into()));
+        set(table, "deadlock-timeout", options.deadlock_timeout.map(|seconds| i64::from(seconds.get()).into()));
+        set(table, "no-interposer", options.no_interposer.then(|| true.into()));
         // Each of these two would contradict the other.
         if let Some(table) = table.as_table_like_mut().filter(|_| options.gpu.is_some() || options.all_gpus) {
             table.remove(if options.all_gpus { "gpu" } else { "all-gpus" });

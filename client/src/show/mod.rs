@@ -1,6 +1,7 @@
 //! Puts the session's replies into words. Nothing here reads or writes.
 
 pub mod breakpoints;
+pub mod findings;
 pub mod memory;
 pub mod places;
 pub mod rows;
@@ -22,6 +23,8 @@ pub struct Shown {
     /// About the job as a whole.
     pub note: Option<String>,
     pub error: Option<String>,
+    /// Of a verdict.
+    pub is_deadlock: Option<bool>,
 }
 
 #[derive(Clone)]
@@ -90,7 +93,9 @@ pub fn reply(reply: &Reply, layout: Option<Layout>) -> Shown {
         Reply::Ranks(ranks) => Shown::of(
             ranks.map(|(host, state)| format!("{host}  {}", places::state(state).lines().next().unwrap_or_default())),
         ),
-        Reply::Source(..) => Shown::default(),
+        Reply::Source(..) | Reply::Timeline(_) => Shown::default(),
+        Reply::Verdict(verdict) => findings::verdict(verdict),
+        Reply::Communicators(all, others) => findings::communicators(all, others),
         Reply::Breakpoint(row, bindings) => breakpoints::added(row, bindings),
         Reply::Breakpoints(rows, bindings) => breakpoints::list(rows, bindings),
     }
@@ -137,7 +142,7 @@ fn grouped(texts: &Groups<(String, bool)>) -> Vec<Group> {
 pub fn text(answer: &Answer, layout: Option<Layout>) -> String {
     let lines = |lines: Vec<String>| lines.join("\n");
     match answer {
-        Answer::Done | Answer::Bindings(_) => "done".into(),
+        Answer::Done | Answer::Bindings(_) | Answer::Sample(_) | Answer::Communicators(_) => "done".into(),
         Answer::Failed(text) | Answer::Unavailable(text) | Answer::Text(text) | Answer::Value { text, .. } => {
             text.clone()
         }

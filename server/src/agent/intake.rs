@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::engine::Debugger;
+use crate::engine::observer::preload::Preloader;
 use crate::environment::host_name;
 use crate::gpu::choice::Chooser;
 use crate::launcher;
@@ -27,17 +28,19 @@ pub enum Intake {
     Arrived(Arrival, Vec<OwnedFd>),
     /// With the debugger that it is to get.
     AtProgram(Rank, i32, Arc<Debugger>),
+    Remark(Rank, String),
     Failed(Rank, String),
 }
 
 /// Each rank has a thread for as long as it is followed, since a tracer is a thread.
-pub fn accept_all(events: UnboundedSender<Intake>, chooser: Arc<Chooser>) {
-    let runtime = Handle::current();
+pub fn accept_all(events: UnboundedSender<Intake>, chooser: Arc<Chooser>, preloader: Option<Preloader>) {
+    let (runtime, preloader) = (Handle::current(), Arc::new(preloader));
     std::thread::spawn(move || {
         while let Ok(wrapper) = Socket::accept(stdin()) {
-            let (events, chooser, runtime) = (events.clone(), chooser.clone(), runtime.clone());
+            let (events, chooser, runtime, preloader) =
+                (events.clone(), chooser.clone(), runtime.clone(), preloader.clone());
             // A wrapper that goes away has told the launcher why.
-            std::thread::spawn(move || drop(take(&wrapper, &events, &chooser, &runtime)));
+            std::thread::spawn(move || drop(take(&wrapper, &events, &chooser, &runtime, preloader.as_ref().as_ref())));
         }
     });
 }
@@ -53,7 +56,13 @@ pub async fn refuse_all(cause: String) {
     while let Ok(Some(_)) = tokio::time::timeout(Duration::from_secs(1), refusals.recv()).await {}
 }
 
-fn take(wrapper: &Socket, events: &UnboundedSender<Intake>, chooser: &Chooser, runtime: &Handle) -> Result<()> {
+fn take(
+    wrapper: &Socket,
+    events: &UnboundedSender<Intake>,
+    chooser: &Chooser,
+    runtime: &Handle,
+    preloader: Option<&Preloader>,
+) -> Result<()> {
     wrapper.send(&Ok::<_, ()>(std::process::id()), &[])?;
     let (arrival, descriptors): (Arrival, _) = wrapper.receive()?;
     let (rank, root, scripted) = (arrival.rank, arrival.pid, arrival.scripted);
@@ -66,6 +75,11 @@ fn take(wrapper: &Socket, events: &UnboundedSender<Intake>, chooser: &Chooser, r
         ptrace::seize(root).map_err(|error| anyhow!("cannot trace rank {rank}: {error}. {}", why_untraceable(root)))?;
         wrapper.send(&variables, &[])?;
         let pid = follow(root, named.as_deref()).map_err(|cause| anyhow!("rank {rank} on {} {cause}", host_name()))?;
+        if let Some(Err(error)) = preloader.map(|preloader| preloader.add_to(pid)) {
+            tell(Intake::Remark(rank, format!("MPI calls are not observed, so `why` can prove less: {error:#}")))?;
+        }
+        sys::process::send(pid, Signal::STOP);
+        let _ = ptrace::detach(pid, 0);
         tell(Intake::AtProgram(rank, pid, runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?))
     })();
     if let Err(error) = outcome {
@@ -87,11 +101,7 @@ fn follow(root: i32, named: Option<&Path>) -> Result<i32, String> {
         }
         // A request fails only if the process was killed meanwhile, which the next wait reports.
         let _ = match event {
-            ptrace::Event::Exec if program::is_program(pid, named) => {
-                sys::process::send(pid, Signal::STOP);
-                let _ = ptrace::detach(pid, 0);
-                return Ok(pid);
-            }
+            ptrace::Event::Exec if program::is_program(pid, named) => return Ok(pid),
             ptrace::Event::Ended(status) if pid == root => {
                 let end = match status.signal() {
                     Some(signal) => format!("was killed by {}", sys::process::signal_name(signal)),

@@ -28,6 +28,8 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::MissedTickBehavior;
 
+use crate::engine::observer::Observer;
+use crate::engine::observer::preload::Preloader;
 use crate::engine::{Engine, Engines, Event, Origin as Start};
 use crate::environment::host_name;
 use crate::gpu::choice::Chooser;
@@ -74,8 +76,10 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let log = node_news.clone();
     dbg_protocol::log::send_to(move |line| drop(log.send(FromAgent::Log(line.into()))));
     tracing::info!("runs on {}", host_name());
+    let observer = Observer::start(&setup, engine_events.clone(), &outgoing);
     let mut agent = Agent {
-        engine: Box::new(Engines::new(&setup, engine_events)),
+        engine: Box::new(Engines::new(&setup, engine_events, observer.clone())),
+        observer,
         origin: if setup.attach.is_some() { Start::Attached } else { Start::Launched },
         chooser: Arc::new(Chooser::new(&setup, node_news)),
         pumps: Pumps::new(outgoing.clone()),
@@ -85,8 +89,11 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
         unfinished: RankSet::default(),
     };
     match &setup.attach {
-        Some(target) => agent.attach(target, intake_events),
-        None => intake::accept_all(intake_events, agent.chooser.clone()),
+        Some(target) => agent.attach(target, setup.only_observes, intake_events),
+        None => {
+            let preloader = (!setup.options.no_interposer).then(|| Preloader::of(&ticket));
+            intake::accept_all(intake_events, agent.chooser.clone(), preloader);
+        }
     }
     let (mut termination, mut poll) = (sys::process::termination()?, tokio::time::interval(tpc::POLL_INTERVAL));
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -156,6 +163,7 @@ pub async fn connect(ticket: &Ticket, host: String) -> Result<(Uplink, NodeSetup
 
 struct Agent {
     engine: Box<dyn Engine>,
+    observer: Arc<Observer>,
     origin: Start,
     chooser: Arc<Chooser>,
     pumps: Pumps,
@@ -168,13 +176,20 @@ struct Agent {
 }
 
 impl Agent {
-    fn attach(&mut self, target: &Attach, events: UnboundedSender<Intake>) {
+    fn attach(&mut self, target: &Attach, only_observes: bool, events: UnboundedSender<Intake>) {
         let found = match discover::ranks(target) {
             Ok(found) => found,
             Err(error) => return self.send(FromAgent::Failed(format!("{error:#}"))),
         };
         self.unfinished = found.keys().copied().collect();
         self.send(FromAgent::Found(self.unfinished.clone()));
+        if only_observes {
+            for (rank, pid) in found {
+                self.observer.add(rank, pid);
+                self.observer.on_change(rank, &State::Running);
+            }
+            return self.send(FromAgent::States(Groups::of(self.unfinished.clone(), State::Running)));
+        }
         let chooser = self.chooser.clone();
         tokio::spawn(async move {
             for (rank, pid) in found {
@@ -217,8 +232,10 @@ impl Agent {
             }
             Intake::AtProgram(rank, pid, debugger) => {
                 tracing::info!("rank {rank} is process {pid} on {}, under {}", host_name(), debugger.program.display());
+                self.observer.add(rank, pid);
                 self.engine.adopt(rank, pid, self.origin, debugger);
             }
+            Intake::Remark(rank, text) => self.send(FromAgent::Remark(RankSet::one(rank), text)),
             Intake::Failed(rank, cause) => self.fail(rank, cause),
         }
     }
@@ -235,6 +252,7 @@ impl Agent {
     async fn on_event(&mut self, event: Event) {
         match event {
             Event::Changed(rank, state) => {
+                self.observer.on_change(rank, &state);
                 if state != State::Running {
                     self.pumps.drain(rank).await;
                 }

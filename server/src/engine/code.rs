@@ -74,9 +74,20 @@ pub fn is_runtime_library(path: &str) -> bool {
         libcuda libcudart libsycl libomptarget libze_loader libze_intel_gpu libur_loader \
         libpthread libquadmath librt libstdc++ libtsan libubsan libucm libucp libucs libuct";
     let name = file_name(path);
-    let stem = name.split(['.', '-']).next().unwrap_or_default();
-    STEMS.split_whitespace().any(|known| known == stem) || name.starts_with("mca_") || name.starts_with("libmpi_")
+    is_among(path, STEMS) || name.starts_with("mca_") || name.starts_with("libmpi_") || is_interposer(path)
 }
+
+/// By its name up to the first dot or dash.
+pub fn is_among(path: &str, stems: &str) -> bool {
+    let stem = file_name(path).split(['.', '-']).next().unwrap_or_default();
+    stems.split_whitespace().any(|known| known == stem)
+}
+
+pub fn is_interposer(path: &str) -> bool {
+    file_name(path).starts_with(dbg_interposer::FILE_STEM)
+}
+
+pub const OPENMP_LIBRARIES: &str = "libgomp libomp libiomp5";
 
 /// Headers of the system and the compiler, whose code is compiled into the user's.
 pub fn is_system_source(path: &str) -> bool {

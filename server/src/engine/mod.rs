@@ -4,8 +4,9 @@
 mod code;
 pub mod gdb;
 mod native;
+pub mod observer;
 mod outline;
-mod selection;
+pub mod selection;
 mod shape;
 mod words;
 
@@ -22,6 +23,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::net::door::Invitation;
+use observer::Observer;
 
 /// The member of gdb's family that a rank gets.
 pub struct Debugger {
@@ -68,12 +70,16 @@ pub trait Engine {
 /// One job may mix them, rank by rank.
 pub struct Engines {
     all: [(Box<dyn Engine>, RankSet); 2],
+    observer: Arc<Observer>,
 }
 
 impl Engines {
-    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Self {
-        let native = Box::new(native::NativeEngine::new(setup, events.clone()));
-        Self { all: [(Box::new(gdb::GdbEngine::new(setup, events)), RankSet::default()), (native, RankSet::default())] }
+    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>, observer: Arc<Observer>) -> Self {
+        let native = Box::new(native::NativeEngine::new(setup, events.clone(), observer.clone()));
+        Self {
+            all: [(Box::new(gdb::GdbEngine::new(setup, events)), RankSet::default()), (native, RankSet::default())],
+            observer,
+        }
     }
 }
 
@@ -87,7 +93,12 @@ impl Engine for Engines {
     fn act(&mut self, id: RequestId, ranks: &RankSet, action: &Action) {
         let [(gdb, _), (native, own)] = &mut self.all;
         native.act(id, &(ranks & own), action);
-        gdb.act(id, &(ranks - own), action);
+        match action {
+            Action::Observe(observation) => {
+                (ranks - own).iter().for_each(|rank| self.observer.answer_from_outside(id, rank, observation))
+            }
+            _ => gdb.act(id, &(ranks - own), action),
+        }
     }
 
     fn freeze(&mut self) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use dbg_protocol::job::Engine;
-use object::read::elf::{Dyn, ElfFile64, FileHeader};
+use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 /// Starts of the names of libraries that only such a program links to.
@@ -41,12 +41,8 @@ impl DeviceCode {
             let lacks_debug_information = has_debug_image(section.data()?).is_none();
             return Ok(Self { engine: Some(Engine::Cuda), lacks_debug_information, forks });
         }
-        let (endian, sections) = (file.endian(), file.elf_header().sections(file.endian(), &*bytes)?);
-        let Some((entries, names)) = sections.dynamic(endian, &*bytes)? else { return Ok(Self::default()) };
-        let names = sections.strings(endian, &*bytes, names)?;
-        let needed = entries.iter().filter(|entry| entry.tag(endian) == object::elf::DT_NEEDED);
-        let engine = needed.filter_map(|entry| entry.string(endian, names).ok()).find_map(|library| {
-            LIBRARIES.iter().find(|(start, _)| library.starts_with(start.as_bytes())).map(|(_, engine)| *engine)
+        let engine = super::elf::needed(&file)?.iter().find_map(|library| {
+            LIBRARIES.iter().find(|(start, _)| library.starts_with(start)).map(|(_, engine)| *engine)
         });
         Ok(Self { engine, lacks_debug_information: false, forks })
     }

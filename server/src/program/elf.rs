@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::read::elf::{Dyn, ElfFile64};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 #[derive(Default)]
 pub struct Elf {
@@ -42,6 +43,32 @@ impl Elf {
             calls_mpi: file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_init)),
         })
     }
+}
+
+/// Of a program for this processor that glibc's loader starts.
+pub struct Linking {
+    pub needed: Vec<String>,
+}
+
+impl Linking {
+    pub fn read(path: &Path) -> Option<Self> {
+        let bytes = crate::sys::map(path).ok()?;
+        let file = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
+        let loader = String::from_utf8_lossy(file.section_by_name(".interp")?.data().ok()?);
+        loader.contains("/ld-linux").then_some(Self { needed: needed(&file).ok()? })
+    }
+}
+
+/// The names of the libraries that it links to.
+pub fn needed(file: &ElfFile64<Endianness>) -> Result<Vec<String>> {
+    let (endian, sections) = (file.endian(), file.elf_section_table());
+    let Some((entries, names)) = sections.dynamic(endian, file.data())? else { return Ok(Vec::new()) };
+    let names = sections.strings(endian, file.data(), names)?;
+    let needed = entries.iter().filter(|entry| entry.tag(endian) == object::elf::DT_NEEDED);
+    Ok(needed
+        .filter_map(|entry| entry.string(endian, names).ok())
+        .map(|name| String::from_utf8_lossy(name).into())
+        .collect())
 }
 
 /// Those of `names` that the file defines.

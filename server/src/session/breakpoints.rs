@@ -91,6 +91,9 @@ impl Context {
             let job = self.session.job.borrow();
             (job.settings.clone(), job.breakpoints.clone(), job.run.arrived.clone())
         };
+        if self.session.job.borrow().skips_timeline {
+            self.switch_collection(&all, false).await;
+        }
         for (ranks, setting) in settings {
             self.ask(&(&ranks & &all), Action::Set(setting)).await;
         }

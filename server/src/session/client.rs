@@ -77,6 +77,7 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
         requests,
         notices: 0,
         needs: 0,
+        findings: Default::default(),
         simulators,
     }
     .serve(incoming, rejoined)
@@ -100,6 +101,8 @@ struct Client {
     /// How many of the job's it has been sent.
     notices: usize,
     needs: usize,
+    /// The run, and how many of its verdicts and changes to its timeline it knows of.
+    findings: (u32, u64, u64),
     /// Those that it knows to wait, by run and rank.
     simulators: HashSet<(u32, Rank)>,
 }
@@ -177,7 +180,20 @@ impl Client {
                 }
                 _ => {}
             }
+            if welcomed {
+                self.send_findings();
+            }
         }
+    }
+
+    fn send_findings(&mut self) {
+        let run = &self.session.job.borrow().run;
+        let (count, verdict) = run.findings.verdict.as_ref().map(|(count, verdict)| (*count, verdict)).unzip();
+        let now = (run.number, count.unwrap_or(0), run.findings.timeline_changes);
+        let before = std::mem::replace(&mut self.findings, now);
+        let verdict = verdict.filter(|_| (before.0, before.1) != (now.0, now.1)).cloned().map(FromSession::Verdict);
+        let news = verdict.into_iter().chain((before.2 != now.2).then_some(FromSession::TimelineChanged));
+        news.for_each(|message| drop(self.outgoing.send(message)));
     }
 
     /// Also sends what the nodes need, and which simulators wait.

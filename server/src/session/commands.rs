@@ -58,6 +58,13 @@ impl Context {
                 };
                 Reply::Ranks(job.run.nodes.iter().flat_map(on_node).collect())
             }
+            Command::Why { samples, with_stacks } => {
+                match self.cancel.run_until_cancelled(session.examine(samples, with_stacks)).await {
+                    Some(finding) => Reply::Verdict(finding.verdict),
+                    None => bail!("interrupted"),
+                }
+            }
+            Command::Comms(request) => self.comms(request).await,
             Command::Ask(query) => {
                 Reply::Answers(self.ask_openly(&ranks, Action::Ask(query)).await.map(|answer| self.illustrated(answer)))
             }

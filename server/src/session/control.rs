@@ -29,6 +29,7 @@ const QUIET: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(5);
 /// How much longer than the launcher its streams and its agents' news may take.
 const STRAGGLERS: Duration = Duration::from_secs(1);
+const NO_RANKS: &str = "the job has no ranks at the moment; it may be before or after its parallel part";
 const LAST_WORDS: usize = 40;
 
 pub type Tail = Arc<Mutex<VecDeque<String>>>;
@@ -37,6 +38,7 @@ impl Session {
     pub async fn begin(self: Arc<Self>, acceptance: Acceptance) {
         let mut node_setup = NodeSetup {
             options: acceptance.choices.or(self.offer.options.clone()).or(acceptance.defaults),
+            only_observes: acceptance.only_observes && !self.plan().is_launch(),
             ..NodeSetup::default()
         };
         if let Target::Attach(target, _) = &self.plan().target {
@@ -78,10 +80,15 @@ impl Session {
         };
         let children = commands.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
         self.change(|job| {
-            job.run.launchers = children.iter().filter_map(|child| Handle::of(child.id()? as i32)).collect()
+            job.run.launchers = children.iter().filter_map(|child| Handle::of(child.id()? as i32)).collect();
+            job.run.findings.start = std::time::Instant::now();
         });
         let (plan, tail) = (self.plan(), Tail::default());
         tokio::spawn(self.clone().supervise(children, tail.clone()));
+        if self.job.borrow().node_setup.only_observes {
+            return self.gather_observers().await;
+        }
+        tokio::spawn(self.clone().watch_for_stalls());
         let _watchman = AbortOnDropHandle::new(tokio::spawn(self.clone().report_stalls(tail)));
 
         let is_complete = |job: &Job| match &plan.target {
@@ -127,12 +134,39 @@ impl Session {
                 )
             }
             _ if ready.is_empty() => {
-                bail!("the job has no ranks at the moment; it may be before or after its parallel part")
+                bail!(NO_RANKS)
             }
             _ => unknown.map_or(Ok(()), |ranks| {
                 bail!("--gpu-ranks names {}, but the job has {}", ranks.0.named(), ready.named())
             }),
         }
+    }
+
+    /// A node that does not answer is a finding, and so no failure.
+    async fn gather_observers(&self) -> Result<()> {
+        let plan = self.plan();
+        let Target::Attach(_, nodes) = &plan.target else { return Ok(()) };
+        let heard = |job: &Job| job.run.nodes.iter().filter(|node| node.searched).count();
+        let is_ready = |job: &Job| job.run.states.ranks() == job.run.arrived;
+        loop {
+            let count = heard(&self.job.borrow());
+            let is_over = |job: &Job| {
+                job.failure.is_some() || job.run.launcher_ended || heard(job) == nodes.count() && is_ready(job)
+            };
+            let has_news =
+                self.within(if count == 0 { GRACE * 4 } else { GRACE }, |job| is_over(job) || heard(job) > count).await;
+            if !has_news || is_over(&self.job.borrow()) {
+                break;
+            }
+        }
+        let is_whole = heard(&self.job.borrow()) == nodes.count();
+        let hosts = if is_whole { Vec::new() } else { nodes.hosts().await };
+        self.change(|job| {
+            job.failure.clone().map_or(Ok(()), |cause| Err(anyhow!(cause)))?;
+            job.run.findings.silent_hosts = job.run.unheard(hosts);
+            anyhow::ensure!(!job.run.arrived.is_empty() || !job.run.findings.silent_hosts.is_empty(), NO_RANKS);
+            Ok(())
+        })
     }
 
     async fn supervise(self: Arc<Self>, children: Vec<Child>, tail: Tail) {
@@ -148,7 +182,7 @@ impl Session {
             if status != 0 && !self.plan().is_launch() {
                 // The agents of the other nodes would wait for ever.
                 self.change(|job| {
-                    if job.phase == Phase::Starting {
+                    if job.phase == Phase::Starting && !job.node_setup.only_observes {
                         job.failure
                             .get_or_insert(format!("dbg's agent could not be started on every node (status {status})"));
                     }
@@ -213,7 +247,8 @@ impl Session {
     async fn dismiss_agents(&self) {
         self.job.borrow().run.tell_all(|| ToAgent::End { kill: self.plan().is_launch() });
         // A scheduler kills the agents with the job, and then their links just fall silent.
-        let patience = if self.plan().is_launch() { STRAGGLERS } else { GRACE * 5 };
+        let patience =
+            if self.plan().is_launch() || self.job.borrow().node_setup.only_observes { STRAGGLERS } else { GRACE * 5 };
         self.within(patience, |job| job.run.nodes.iter().all(|node| node.agent.is_none())).await;
     }
 
@@ -241,6 +276,11 @@ impl Session {
             signal_launchers(Signal::TERM);
         }
         self.dismiss_agents().await;
+        if !self.job.borrow().run.findings.silent_hosts.is_empty() {
+            signal_launchers(Signal::TERM);
+            self.within(STRAGGLERS, |job| job.run.launcher_ended).await;
+            signal_launchers(Signal::KILL);
+        }
         for signal in [Signal::TERM, Signal::KILL] {
             if !self.within(GRACE, |job| has_ended(job) || job.run.launcher_ended).await {
                 signal_launchers(signal);

@@ -28,6 +28,7 @@ pub struct Job {
     pub clients: HashMap<ClientId, RankSet>,
     pub foresight: HashMap<ClientId, Vec<Query>>,
     pub notices: Vec<String>,
+    pub skips_timeline: bool,
     pub last_breakpoint: BreakpointId,
     pub last_watch: WatchId,
     pub last_client: ClientId,

@@ -6,7 +6,9 @@
 mod breakpoints;
 mod client;
 mod commands;
+mod comms;
 mod control;
+mod findings;
 mod gpus;
 mod job;
 mod launch;

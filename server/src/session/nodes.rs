@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dbg_protocol::agent::{FromAgent, FromBranch, OUTPUT_WINDOW, ToAgent, ToBranch};
+use dbg_protocol::agent::{FromAgent, FromBranch, NodeSetup, OUTPUT_WINDOW, ToAgent, ToBranch};
 use dbg_protocol::frame::Link;
 use dbg_protocol::queue::{Queued, queued};
 use dbg_protocol::state::State;
@@ -18,7 +18,8 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
     let Queued { mut incoming, outgoing, .. } = queued(link);
     let joined = session.change(|job| {
         (job.run.number == run && job.phase == Phase::Starting && !job.run.cut_short).then(|| {
-            let _ = outgoing.send(ToAgent::Setup(job.node_setup.clone()));
+            let _ = outgoing
+                .send(ToAgent::Setup(NodeSetup { age: job.run.findings.start.elapsed(), ..job.node_setup.clone() }));
             job.run.nodes.push(Node {
                 host,
                 ranks: RankSet::default(),
@@ -83,6 +84,11 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
                     job.publish_remarks();
                 }
             }),
+            Some(Ok(FromAgent::Stalled)) => session.change(|job| job.run.findings.stalls += 1),
+            Some(Ok(FromAgent::Steps(steps))) => session.change(|job| job.run.findings.add_steps(steps)),
+            Some(Ok(FromAgent::LastBooks(rank, books))) => {
+                session.change(|job| job.run.findings.add_last_books(rank, books))
+            }
             Some(Ok(FromAgent::Log(line))) => dbg_protocol::log::write(&line),
             Some(Ok(FromAgent::Needs(need))) => session.on_need(need),
             Some(Ok(FromAgent::Switched(switched))) => session.change(|job| job.run.nodes[node].switched = switched),

@@ -10,6 +10,7 @@ use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Groups, Rank, RankSet};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::findings::Findings;
 use super::tree::Tree;
 use crate::sys::process::Handle;
 
@@ -37,6 +38,7 @@ pub struct Run {
     /// The statuses of ranks that have been let exit. The agent may not live to confirm them.
     leaving: Groups<i32>,
     pub tree: Tree,
+    pub findings: Findings,
     waiting: BTreeMap<RequestId, Request>,
     last_request: RequestId,
 }
@@ -95,6 +97,22 @@ impl Run {
         });
         self.remarks[index].ranks |= ranks;
         self.remarks[index].hosts.extend(ranks.is_empty().then(|| self.nodes[node].host.clone()));
+    }
+
+    /// Those of these hosts from which no agent has come.
+    pub fn unheard(&self, mut hosts: Vec<String>) -> Vec<String> {
+        let short = |host: &str| host.split('.').next().map(String::from);
+        hosts.retain(|host| {
+            host != "localhost"
+                && self
+                    .nodes
+                    .iter()
+                    .filter(|node| node.searched || !node.ranks.is_empty())
+                    .all(|node| short(&node.host) != short(host))
+        });
+        hosts.sort();
+        hosts.dedup();
+        hosts
     }
 
     pub fn tell_all(&self, message: impl Fn() -> ToAgent) {

@@ -57,7 +57,7 @@ impl Session {
     pub async fn absentees(&self) -> Option<String> {
         let plan = self.plan();
         let Target::Launch { line, .. } = &plan.target else { return None };
-        let mut hosts =
+        let hosts =
             if line.hosts.is_empty() && !plan.is_plain() { Nodes::own().hosts().await } else { line.hosts.clone() };
         let job = self.job.borrow();
         let ranks = match job.run.size.or(line.count).map(|size| &RankSet::all(size) - &job.run.arrived) {
@@ -65,10 +65,7 @@ impl Session {
             None if job.run.arrived.is_empty() => "no rank arrived".into(),
             _ => return None,
         };
-        let short = |host: &str| host.split('.').next().map(String::from);
-        hosts.retain(|host| host != "localhost" && job.run.nodes.iter().all(|node| short(&node.host) != short(host)));
-        hosts.sort();
-        hosts.dedup();
+        let hosts = job.run.unheard(hosts);
         Some(if hosts.is_empty() { ranks } else { format!("{ranks}, and nothing came from {}", hosts.join(", ")) })
     }
 }

@@ -41,6 +41,11 @@ pub fn seize(pid: i32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE, pid, births | others)
 }
 
+/// Traces only this thread, and hears of nothing but its stops.
+pub fn borrow(tid: i32) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, 0)
+}
+
 pub fn resume(pid: i32, signal: i32) -> io::Result<()> {
     request(libc::PTRACE_CONT, pid, signal)
 }

@@ -199,7 +199,7 @@ impl Debuggee {
         match action {
             Action::Resume(motion) => self.resume(motion).await?,
             Action::Pause => self.pause(),
-            Action::Abandon => {}
+            Action::Abandon | Action::Observe(_) => {}
             Action::Ask(query) => {
                 let answer = self.answer(query).await;
                 // A function that it called may have stopped the rank elsewhere.

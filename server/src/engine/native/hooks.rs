@@ -9,7 +9,7 @@ use super::rank::Debuggee;
 use super::stops::{Halt, Run};
 use super::tracee::Owner;
 use crate::engine::Origin;
-use crate::engine::code::{HOOKS, Hook};
+use crate::engine::code::{self, HOOKS, Hook};
 use crate::symbols::{Memo, Symbol};
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Debuggee<'_> {
             return;
         }
         let mut set = Vec::new();
-        for module in &modules {
+        for module in modules.iter().filter(|module| !code::is_interposer(module.name)) {
             let defined = DEFINED.get(std::ptr::from_ref(module.object).addr(), || {
                 module.object.defining(HOOKS.iter().map(|(name, _)| *name))
             });

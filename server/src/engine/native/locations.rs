@@ -6,6 +6,7 @@ use dbg_protocol::state::{Frame, SourceLine};
 
 use super::rank::Debuggee;
 use super::tracee::Module;
+use crate::engine::code;
 use crate::symbols::{self, Object, Scope, SymbolKind};
 
 #[derive(Clone)]
@@ -69,6 +70,7 @@ impl Debuggee<'_> {
                 self.tracee
                     .modules()
                     .iter()
+                    .filter(|module| !code::is_interposer(module.name))
                     .flat_map(|module| self.spots_of_function(module, name))
                     .filter(is_in_file)
                     .collect()

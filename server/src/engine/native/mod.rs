@@ -4,7 +4,7 @@
 
 mod assistance;
 mod breakpoints;
-mod cpu;
+pub(super) mod cpu;
 mod hooks;
 mod locations;
 mod motion;
@@ -13,7 +13,7 @@ mod rank;
 mod steps;
 mod stops;
 mod stub;
-mod tracee;
+pub(super) mod tracee;
 mod values;
 mod variables;
 mod watchpoints;
@@ -33,6 +33,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::gdb::Assistants;
+use super::observer::Observer;
 use super::{Debugger, Engine, Event, Origin};
 use crate::sys::bell::Bell;
 use crate::sys::process::Handle;
@@ -43,6 +44,7 @@ const PAUSE_PATIENCE: Duration = Duration::from_secs(1);
 pub struct NativeEngine {
     events: UnboundedSender<Event>,
     assistants: Arc<Assistants>,
+    observer: Arc<Observer>,
     ranks: HashMap<Rank, Tracer>,
 }
 
@@ -71,8 +73,8 @@ impl Summons {
 }
 
 impl NativeEngine {
-    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>) -> Self {
-        Self { events, assistants: Arc::new(Assistants::new(setup)), ranks: HashMap::new() }
+    pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>, observer: Arc<Observer>) -> Self {
+        Self { events, observer, assistants: Arc::new(Assistants::new(setup)), ranks: HashMap::new() }
     }
 }
 
@@ -89,6 +91,7 @@ impl Engine for NativeEngine {
             summons: summons.clone(),
             events: self.events.clone(),
             assistants: self.assistants.clone(),
+            observer: self.observer.clone(),
             debugger,
         };
         let serve = move || {

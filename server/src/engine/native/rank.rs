@@ -21,6 +21,7 @@ use super::hooks::Hooks;
 use super::stops::{Halt, Run, Selection};
 use super::tracee::Tracee;
 use crate::engine::gdb::Assistants;
+use crate::engine::observer::Observer;
 use crate::engine::{Debugger, Event, Origin, code};
 use crate::program::refusal;
 use crate::sys::process::Handle;
@@ -34,6 +35,7 @@ pub struct Post {
     pub summons: Arc<Summons>,
     pub events: UnboundedSender<Event>,
     pub assistants: Arc<Assistants>,
+    pub observer: Arc<Observer>,
     pub debugger: Arc<Debugger>,
 }
 
@@ -183,6 +185,7 @@ impl<'a> Debuggee<'a> {
                 Ok(Answer::Done)
             }
             Action::Pause | Action::Abandon | Action::Resume(_) => Ok(Answer::Done),
+            Action::Observe(observation) => self.post.observer.answer(self.post.rank, &observation, &mut self.tracee),
             Action::ListBreakpoints => Ok(self.breakpoints.list()),
             Action::Set(Setting::Signal(rule)) => self.tracee.signals.handle(&rule).map(Answer::Text),
             Action::Set(Setting::Cuda { .. }) => Ok(crate::engine::words::without_cuda()),

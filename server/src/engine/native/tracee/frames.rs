@@ -31,11 +31,15 @@ pub struct Frame {
 impl Tracee {
     /// From the innermost, to the main program.
     pub fn frames(&self, tid: i32) -> impl Iterator<Item = Frame> {
+        self.frames_from(self.top(tid))
+    }
+
+    pub fn frames_from(&self, mut first: Option<Frame>) -> impl Iterator<Item = Frame> {
         let mut last: Option<Option<Frame>> = None;
         // Not `successors`, which would unwind one more than is asked for.
         std::iter::from_fn(move || {
             let next = last.take().map_or_else(
-                || self.top(tid),
+                || first.take(),
                 |last| {
                     last.filter(|frame| !frame.is_main())
                         .and_then(|frame| frame.outer().or_else(|| self.caller(&frame)))
@@ -49,7 +53,7 @@ impl Tracee {
         Some(Frame { is_innermost: true, ..self.frame_of(tid, &self.registers(tid)?) })
     }
 
-    fn frame_of(&self, tid: i32, registers: &cpu::Registers) -> Frame {
+    pub(super) fn frame_of(&self, tid: i32, registers: &cpu::Registers) -> Frame {
         self.frame_at(tid, registers[cpu::PC], registers[cpu::PC], cpu::BY_DWARF.map(|word| Some(registers[word])))
     }
 
@@ -57,7 +61,8 @@ impl Tracee {
     pub fn frame_at(&self, tid: i32, pc: u64, address: u64, registers: [Option<u64>; cpu::BY_DWARF.len()]) -> Frame {
         let module = self.module_at(address);
         let own = address.wrapping_sub(module.map_or(0, |module| module.bias));
-        let function = module.and_then(|module| module.object.function_at(own));
+        let function =
+            module.filter(|module| self.reads_lines_of(module)).and_then(|module| module.object.function_at(own));
         let scopes = function.into_iter().flat_map(|function| function.down_to(own)).collect();
         let rules = module.and_then(|module| module.object.unwinding_at(own));
         let mut frame = Frame {
@@ -136,13 +141,18 @@ impl Tracee {
             Some(name) => Some(name.into()),
             None => symbol().or_else(|| self.stub_target(frame.address).map(|name| format!("{name}@plt"))),
         };
-        let source = frame.source().map(|(path, line)| SourceLine { path: path.into(), line, folders: 0 });
+        let source = frame.module.filter(|module| self.reads_lines_of(module)).and_then(|_| frame.source());
+        let source = source.map(|(path, line)| SourceLine { path: path.into(), line, folders: 0 });
         let library = frame
             .module
             .filter(|module| source.is_none() && !module.name.is_empty() && !frame.is_signal())
             .map(|module| file_name(module.name).to_owned());
         let address = (function.is_none() && source.is_none() && library.is_none()).then_some(frame.pc);
         state::Frame { function, source, library, address }
+    }
+
+    fn reads_lines_of(&self, module: &Module) -> bool {
+        !(self.is_brief && module.object.is_runtime)
     }
 
     /// Such as `main+4`.
@@ -168,6 +178,10 @@ impl Tracee {
 impl Frame {
     pub fn register(&self, number: u16) -> Option<u64> {
         *self.registers.get(usize::from(number))?
+    }
+
+    pub fn stack_pointer(&self) -> Option<u64> {
+        self.register(cpu::DWARF_SP)
     }
 
     pub fn bias(&self) -> u64 {
@@ -213,6 +227,13 @@ impl Frame {
     pub fn is_users(&self) -> bool {
         self.module.is_some_and(|module| !module.object.is_runtime)
             && self.source().is_some_and(|(path, _)| !code::is_system_source(path))
+    }
+
+    /// Whether it is where a thread starts, which has no caller.
+    pub fn is_outermost(&self) -> bool {
+        self.rules.is_some_and(|rules| {
+            rules.saved.iter().any(|(number, saved)| *number == rules.return_address && matches!(saved, Saved::Lost))
+        })
     }
 
     fn is_signal(&self) -> bool {

@@ -215,7 +215,7 @@ impl Tracee {
         [module(program, bias, "")].into_iter().chain(vdso).collect()
     }
 
-    fn mapping_at(&self, address: u64) -> Option<procfs::process::MemoryMap> {
+    pub fn mapping_at(&self, address: u64) -> Option<procfs::process::MemoryMap> {
         let maps = procfs::process::Process::new_with_root(self.proc_folder()).ok()?.maps().ok()?;
         maps.into_iter().find(|map| (map.address.0..map.address.1).contains(&address))
     }

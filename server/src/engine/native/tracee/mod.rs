@@ -4,6 +4,7 @@ mod calls;
 mod events;
 mod expressions;
 mod frames;
+mod glance;
 mod libraries;
 mod memory;
 mod running;
@@ -24,7 +25,7 @@ pub use signals::Signals;
 use super::cpu::{self, Registers, Watched};
 use crate::sys::ptrace::{self, Event};
 
-const GENERAL_SET: i32 = 1;
+pub const GENERAL_SET: i32 = 1;
 /// More than the vector registers of any processor take.
 const VECTOR_WORDS: usize = 2048;
 
@@ -47,6 +48,10 @@ pub struct Tracee {
     /// Those that have stopped before their return.
     pub calls: Vec<Call>,
     pub end: Option<State>,
+    /// The debug information of run-time libraries is passed over, since it is large and often compressed.
+    pub is_brief: bool,
+    /// Threads that are traced only for a glance, each with the signal that it was about to get.
+    borrowed: Vec<(i32, i32)>,
 }
 
 pub struct Thread {
@@ -78,17 +83,11 @@ pub enum Happening {
 impl Tracee {
     /// Returns with all threads stopped.
     pub fn seize(pid: i32) -> io::Result<Self> {
-        let tasks = || -> io::Result<Vec<i32>> {
-            Ok(std::fs::read_dir(format!("/proc/{pid}/task"))?
-                .flatten()
-                .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-                .collect())
-        };
         let (mut tids, mut refusal) = (Vec::new(), None);
         // Those that a seized thread starts are traced already, and refuse.
         while let before = tids.len()
             && {
-                for tid in tasks()? {
+                for tid in crate::sys::process::threads(pid)? {
                     if !tids.contains(&tid) {
                         ptrace::seize(tid).map(|()| tids.push(tid)).unwrap_or_else(|error| refusal = Some(error));
                     }
@@ -97,10 +96,17 @@ impl Tracee {
             }
         {}
         let Some(&first) = tids.first() else { return Err(refusal.unwrap_or(io::ErrorKind::NotFound.into())) };
-        let mut tracee = Self {
+        let mut tracee = Self::new(pid, Memory::of(first)?);
+        tids.into_iter().for_each(|tid| tracee.add_thread(tid, true));
+        tracee.halt();
+        Ok(tracee)
+    }
+
+    fn new(pid: i32, memory: Memory) -> Self {
+        Self {
             pid,
             threads: Vec::new(),
-            memory: Memory::of(first)?,
+            memory,
             signals: Signals::default(),
             libraries: RefCell::default(),
             watched: Vec::new(),
@@ -111,10 +117,9 @@ impl Tracee {
             aside: Vec::new(),
             calls: Vec::new(),
             end: None,
-        };
-        tids.into_iter().for_each(|tid| tracee.add_thread(tid, true));
-        tracee.halt();
-        Ok(tracee)
+            is_brief: false,
+            borrowed: Vec::new(),
+        }
     }
 
     fn add_thread(&mut self, tid: i32, is_running: bool) {

@@ -1,0 +1,192 @@
+//! The ledger's layout. It has a fixed size, and takes memory only where it is written.
+
+/// The name of the library's variable that holds it.
+pub const SYMBOL: &str = "dbg_ledger";
+
+pub const THREADS: usize = 2048;
+pub const COMMUNICATORS: usize = 4096;
+pub const REQUEST_SETS: usize = 2048;
+pub const STEPS: usize = 256;
+pub const STEP_MILLISECONDS: u64 = 100;
+/// Of a communicator's collective calls.
+pub const RECENT: usize = 16;
+/// Messages are counted in so many bins for each peer, by communicator and tag.
+pub const BINS: usize = 64;
+
+/// As a peer, a tag or a root.
+pub const ANY: u32 = u32::MAX;
+pub const WORLD: u64 = 1;
+/// Set in the id of each communicator that a call has made. Any other but `WORLD` is a rank's `MPI_COMM_SELF`.
+pub const DERIVED: u64 = 1 << 63;
+
+macro_rules! records {
+    ($($item:item)*) => { $(#[repr(C)] #[derive(Clone, Copy)] #[cfg_attr(feature = "reader", derive(zerocopy::FromBytes))] $item)* };
+}
+
+records! {
+    pub struct Ledger {
+        pub head: Head,
+        pub threads: [Thread; THREADS],
+        /// The first stands for all that are not known.
+        pub communicators: [Communicator; COMMUNICATORS],
+        pub requests: [[Request; 4]; REQUEST_SETS],
+        /// A ring.
+        pub steps: [Step; STEPS],
+    }
+
+    pub struct Head {
+        /// The bits of a handle that count. 0 until an MPI that is known has started.
+        pub handle_mask: u64,
+        pub null_request: u64,
+        /// The address of a `Tally` for each rank of the world.
+        pub tallies: u64,
+        pub rank: u32,
+        pub size: u32,
+        /// From `MPI_THREAD_SINGLE`, 0, to `MPI_THREAD_MULTIPLE`, 3.
+        pub thread_level: u32,
+        /// 1 in `MPI_Finalize`, and 2 after it.
+        pub finalize: u32,
+        /// Some call may have gone uncounted.
+        pub is_incomplete: u32,
+        /// Some receive may be pending and not be in the table.
+        pub hides_receives: u32,
+        /// A thread has released a lock that another took.
+        pub passes_locks: u32,
+        /// The only field that the agent writes.
+        pub skips_steps: u32,
+        /// How many of each have been used.
+        pub threads: u32,
+        pub communicators: u32,
+        pub steps: u64,
+    }
+
+    pub struct Thread {
+        /// The call's number above `CALL_SHIFT`, and below it the address of its `Wait`, if it may block.
+        pub current: u64,
+        /// Counts the calls that may block.
+        pub sequence: u64,
+        pub tid: u32,
+        pub held_count: u32,
+        /// OpenMP's locks and critical sections.
+        pub held: [u64; 13],
+    }
+
+    /// On the stack of its call.
+    pub struct Wait {
+        /// Where to unwind from.
+        pub pc: u64,
+        pub frame_pointer: u64,
+        /// The address of a lock, or of a copy of the requests' handles.
+        pub object: u64,
+        /// Of those handles or, without any, of the operations.
+        pub count: u64,
+        pub operations: [Operation; 2],
+    }
+
+    pub struct Operation {
+        pub communicator: u64,
+        /// A rank of the world. Of a collective call, the root.
+        pub peer: u32,
+        /// Of a collective call, its turn among those of the communicator.
+        pub tag: u32,
+        pub call: u16,
+        pub role: u8,
+        pub flags: u8,
+        /// The communicator's place in the table.
+        pub slot: u32,
+    }
+
+    pub struct Request {
+        /// 0 if the entry is free.
+        pub handle: u64,
+        pub operation: Operation,
+    }
+
+    /// Counts that wrap. A receive counts once it is complete.
+    pub struct Tally {
+        pub sent: [u16; BINS],
+        pub received: [u16; BINS],
+    }
+
+    pub struct Communicator {
+        /// 0 if the entry is free.
+        pub handle: u64,
+        /// Whom its point-to-point calls and roots name.
+        pub peers: Group,
+        pub label: Label,
+        /// Empty, unless it is an intercommunicator.
+        pub local: Group,
+        /// How many collective calls the rank has begun.
+        pub begun: u32,
+        /// Whether this rank is the one that records its birth and end.
+        pub is_leader: u16,
+        /// Another has had its id at the same time, so turns of collective calls tell nothing.
+        pub has_twin: u16,
+        /// A ring of calls and roots.
+        pub recent: [[u32; 2]; RECENT],
+    }
+
+    pub struct Group {
+        /// The address of its ranks in the world. 0 if they are the first of the world, in order.
+        pub ranks: u64,
+        pub size: u64,
+    }
+
+    pub struct Label {
+        /// The same on all members.
+        pub id: u64,
+        pub parent: u64,
+        pub call: u64,
+        pub callers: [u64; 8],
+        pub name: [u8; 64],
+    }
+
+    pub struct Step {
+        /// Of the monotonic clock.
+        pub number: u64,
+        pub created: u32,
+        pub freed: u32,
+        pub first: [Event; 4],
+    }
+
+    pub struct Event {
+        pub label: Label,
+        pub is_freed: u32,
+        pub size: u32,
+        /// The first members, as first rank, count and stride.
+        pub runs: [[u32; 3]; 8],
+    }
+}
+
+pub const CALL_SHIFT: u32 = 48;
+
+pub mod role {
+    pub const UNKNOWN: u8 = 0;
+    /// It needs no other rank.
+    pub const DONE: u8 = 1;
+    pub const SEND: u8 = 2;
+    pub const RECEIVE: u8 = 3;
+    pub const PROBE: u8 = 4;
+    pub const COLLECTIVE: u8 = 5;
+}
+
+pub mod flag {
+    /// A send that is synchronous, or too large for any usual buffer.
+    pub const NEEDS_RECEIVE: u8 = 1;
+    pub const BUFFERED: u8 = 2;
+    pub const PERSISTENT: u8 = 4;
+    pub const INACTIVE: u8 = 8;
+    pub const CANCELLED: u8 = 16;
+}
+
+/// Set in a request's handle if MPI has given it out again, while the thread that completed it has yet to say so.
+pub const SUPERSEDED: u64 = 1 << 63;
+
+pub const fn bin(communicator: u64, tag: u32) -> usize {
+    (tag.wrapping_add(communicator as u32).wrapping_mul(0x9e37_79b1) >> (32 - BINS.ilog2())) as usize
+}
+
+/// An index below `count`, which is a power of two. It spreads handles that are evenly spaced.
+pub const fn spread(handle: u64, count: usize) -> usize {
+    (handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - count.ilog2())) as usize
+}

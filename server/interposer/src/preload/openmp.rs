@@ -1,0 +1,96 @@
+//! Who holds OpenMP's locks and critical sections, which the run-time libraries do not note.
+
+use super::LEDGER;
+use super::threads::Call;
+use crate::calls::{CRITICAL, LOCK};
+
+/// Stands for the critical section without a name.
+const UNNAMED: usize = 1;
+
+#[inline(always)]
+unsafe fn take(call: &Call, lock: usize) {
+    let thread = &mut *call.thread;
+    // With no room, its holder is just not known.
+    if let Some(entry) = thread.held.get_mut(thread.held_count as usize) {
+        *entry = lock as u64;
+    }
+    thread.held_count += 1;
+}
+
+#[inline(always)]
+unsafe fn release(lock: usize) {
+    let thread = &mut *Call::new(LOCK).thread;
+    match thread.held.get_mut(..thread.held_count as usize) {
+        Some([others @ .., last]) if *last == lock as u64 || others.contains(&(lock as u64)) => {
+            others
+                .iter_mut()
+                .rfind(|own| **own == lock as u64)
+                .filter(|_| *last != lock as u64)
+                .map(|own| *own = *last);
+            thread.held_count -= 1;
+        }
+        _ => LEDGER.head.passes_locks = 1,
+    }
+}
+
+macro_rules! takers {
+    ($($name:literal $arguments:tt => $kind:ident, $lock:expr;)*) => {$(
+        export!($name, [$name], $arguments, |next| {
+            let call = Call::new($kind);
+            // One of LLVM's calls another, and the lock is released only once.
+            if call.is_repeated() {
+                return next!();
+            }
+            let result = waiting!(call, &[], $lock, 0, next!());
+            take(&call, $lock);
+            result
+        });
+    )*};
+}
+
+macro_rules! testers {
+    ($($name:literal)*) => {$(
+        export!($name, [$name], (lock), |next| {
+            let is_taken = next!();
+            if is_taken != 0 {
+                take(&Call::new(LOCK), lock);
+            }
+            is_taken
+        });
+    )*};
+}
+
+macro_rules! releasers {
+    ($($name:literal $arguments:tt => $kind:ident, $lock:expr;)*) => {$(
+        export!($name, [$name], $arguments, |next| {
+            let call = Call::new($kind);
+            if !call.is_repeated() {
+                release($lock);
+            }
+            briefly!(call, next!())
+        });
+    )*};
+}
+
+takers! {
+    "omp_set_lock" (lock) => LOCK, lock;
+    "omp_set_lock_" (lock) => LOCK, lock;
+    "omp_set_nest_lock" (lock) => LOCK, lock;
+    "omp_set_nest_lock_" (lock) => LOCK, lock;
+    "GOMP_critical_start" () => CRITICAL, UNNAMED;
+    "GOMP_critical_name_start" (name) => CRITICAL, name;
+    "__kmpc_critical" (place thread name) => CRITICAL, name;
+    "__kmpc_critical_with_hint" (place thread name hint) => CRITICAL, name;
+}
+
+testers!("omp_test_lock" "omp_test_lock_" "omp_test_nest_lock" "omp_test_nest_lock_");
+
+releasers! {
+    "omp_unset_lock" (lock) => LOCK, lock;
+    "omp_unset_lock_" (lock) => LOCK, lock;
+    "omp_unset_nest_lock" (lock) => LOCK, lock;
+    "omp_unset_nest_lock_" (lock) => LOCK, lock;
+    "GOMP_critical_end" () => CRITICAL, UNNAMED;
+    "GOMP_critical_name_end" (name) => CRITICAL, name;
+    "__kmpc_end_critical" (place thread name) => CRITICAL, name;
+}

@@ -1,0 +1,129 @@
+//! A thread's stack, as far as it can be had, and what it tells of the thread.
+
+use dbg_protocol::answer::Stack;
+use dbg_protocol::state;
+
+use crate::endian::word_of;
+use crate::engine::code;
+use crate::engine::native::tracee::{Frame, Module, Tracee};
+
+const DEPTH: usize = 200;
+
+pub struct Unwound {
+    frames: Vec<Frame>,
+    described: Vec<state::Frame>,
+    /// The level of the user's innermost frame.
+    pub home: Option<usize>,
+    /// It has come to the thread's start, and met only libraries that serve others.
+    pub is_library: bool,
+    pub is_whole: bool,
+}
+
+fn is_service(module: Module) -> bool {
+    let is_helper =
+        |name: &str| ["libevent", "openblas", "libuct_", "libpsm", "libmkl"].iter().any(|part| name.contains(part));
+    module.object.is_runtime || is_helper(crate::program::file_name(module.name))
+}
+
+fn is_interposer(frame: &Frame) -> bool {
+    frame.module.is_some_and(|module| code::is_interposer(module.name))
+}
+
+/// The kernel does not tell a sleeping thread's frame pointer. But a caller leaves its address somewhere on the stack.
+fn has_only_services(tracee: &Tracee, top: &Frame) -> bool {
+    const SMALL_STACK: u64 = 256 << 10;
+    let rest = top
+        .stack_pointer()
+        .filter(|_| top.tid != tracee.pid)
+        .and_then(|sp| Some((sp, tracee.mapping_at(sp)?.address.1 - sp)));
+    let Some((sp, length)) = rest.filter(|(_, length)| *length < SMALL_STACK) else { return false };
+    let users: Vec<_> = tracee.modules().into_iter().filter(|&module| !is_service(module)).collect();
+    let is_code = |word: u64| {
+        users.iter().any(|own| own.span().contains(&word) && own.object.unwinding_at(word - own.bias).is_some())
+    };
+    !tracee.memory.read(sp, length as usize).chunks_exact(8).map(word_of).any(is_code)
+}
+
+impl Unwound {
+    pub fn from(tracee: &Tracee, top: Option<Frame>) -> Self {
+        let frames: Vec<_> = tracee.frames_from(top).take(DEPTH).collect();
+        let home = frames
+            .iter()
+            .position(Frame::is_users)
+            .or_else(|| frames.iter().position(|frame| !frame.module.is_some_and(is_service)));
+        let is_whole = frames.last().is_some_and(|last| last.is_main() || last.is_outermost()) || frames.len() == DEPTH;
+        let described = frames.iter().map(|frame| tracee.describe(frame)).collect();
+        Self {
+            is_library: home.is_none()
+                && (is_whole || frames.first().is_some_and(|top| has_only_services(tracee, top))),
+            frames,
+            described,
+            home,
+            is_whole,
+        }
+    }
+
+    /// The library and function of each frame below the user's.
+    pub fn libraries(&self) -> Vec<(&str, &str)> {
+        let below = self.frames.iter().zip(&self.described).take(self.home.unwrap_or(DEPTH));
+        // What is neither the user's nor a library's is a system header's, inlined.
+        let of_libraries = below
+            .filter(|(frame, _)| frame.module.is_none_or(|module| !module.name.is_empty()) && frame.scopes.is_empty());
+        of_libraries
+            .map(|(frame, own)| {
+                (frame.module.map_or("", |module| module.name), own.function.as_deref().unwrap_or_default())
+            })
+            .collect()
+    }
+
+    pub fn is_in(&self, stems: &str) -> bool {
+        self.libraries().iter().any(|(library, _)| code::is_among(library, stems))
+    }
+
+    pub fn has_source(&self) -> bool {
+        self.home.is_some_and(|home| self.frames[home].is_users())
+    }
+
+    pub fn starts_in_interposer(&self) -> bool {
+        self.frames.first().is_some_and(is_interposer)
+    }
+
+    /// Whether code of the caller's own file runs instead of the recorded call: in a callback, a handler, or after an exception.
+    pub fn belies(&self, recorded: &Self) -> bool {
+        let file = |frame: &Frame| frame.module.map(|module| module.bias);
+        let caller = recorded.home.and_then(|home| file(&recorded.frames[home]));
+        let inner = self.frames.iter().take_while(|frame| !is_interposer(frame));
+        inner.into_iter().any(|frame| {
+            frame.is_users() && (file(frame) == caller || frame.module.is_some_and(|module| module.name.is_empty()))
+        })
+    }
+
+    /// By the name that the user knows, where the library has several.
+    pub fn call(&self) -> Option<String> {
+        let below = self.libraries();
+        let names = || below.iter().rev().map(|(_, name)| *name).filter(|name| !name.is_empty());
+        let of_mpi = |name: &str| {
+            let rest = name.strip_prefix('P').unwrap_or(name).strip_prefix("MPI_")?;
+            rest.contains(char::is_lowercase).then(|| format!("MPI_{rest}"))
+        };
+        let bare = |name: &str| {
+            ["__GI_", "__libc_", "_IO_"]
+                .iter()
+                .fold(name, |name, start| name.trim_start_matches(start))
+                .trim_start_matches('_')
+                .to_owned()
+        };
+        let of_fortran = |name: &str| {
+            let lower = name.to_lowercase();
+            let rest = ["pmpi_", "mpi_"].iter().find_map(|start| lower.strip_prefix(start))?.trim_end_matches('_');
+            let rest = rest.split("_f08").next()?;
+            Some(format!("MPI_{}{}", rest.get(..1)?.to_uppercase(), &rest[1..]))
+        };
+        self.home
+            .and(names().find_map(of_mpi).or_else(|| names().find_map(of_fortran)).or_else(|| names().next().map(bare)))
+    }
+
+    pub fn into_stack(self) -> Stack {
+        Stack { frames: self.described, truncated: self.frames.len() == DEPTH, home: self.home.unwrap_or(0) as u32 }
+    }
+}
