@@ -2,6 +2,9 @@
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
+const SVG = "http://www.w3.org/2000/svg";
+const SHAPES = ["svg", "g", "path", "rect", "text", "title", "marker"];
+
 /** @param {string} id */
 export const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
@@ -15,7 +18,9 @@ export const input = (id) => /** @type {HTMLInputElement} */ (element(id));
  */
 export function make(tag, attributes = {}, ...children) {
   const [name, ...classes] = tag.split(".");
-  const node = document.createElement(name);
+  const node = /** @type {HTMLElement} */ (
+    SHAPES.includes(name) ? document.createElementNS(SVG, name) : document.createElement(name)
+  );
   node.classList.add(...classes.filter(Boolean));
   for (const [key, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(key, value);

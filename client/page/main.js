@@ -1,6 +1,7 @@
 // Keeps every view in step with the job, and serves the buttons and tabs.
 
 import * as code from "./code.js";
+import * as comms from "./comms.js";
 import * as cuda from "./cuda.js";
 import { element } from "./dom.js";
 import * as grid from "./grid.js";
@@ -10,7 +11,9 @@ import * as plot from "./plot.js";
 import { counted, each, meets } from "./ranks.js";
 import * as stacks from "./stacks.js";
 import * as threads from "./threads.js";
+import * as timeline from "./timeline.js";
 import * as variables from "./variables.js";
+import * as verdict from "./verdict.js";
 
 const buttons = [.../** @type {NodeListOf<HTMLButtonElement>} */ (document.querySelectorAll("[data-command]"))];
 const tabs = [.../** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[role=tab]"))];
@@ -28,6 +31,9 @@ const views = Object.entries({
   threads: threads.update,
   kernel: cuda.updateKernel,
   cuda: cuda.updateInfo,
+  why: () => verdict.update(picture),
+  timeline: timeline.update,
+  comms: () => comms.update(picture),
   plot: plot.update,
 }).map(([id, update]) => ({ id, update: coalesced(update) }));
 
@@ -66,6 +72,10 @@ const refresh = coalesced(async () => {
     typeof picture.status === "number"
       ? `The job has ended with status ${picture.status}.`
       : `${counted(picture.size)} on ${nodes}: ${counts.join(", ")}`;
+  const deadlock = picture.verdict?.isDeadlock && has.alive ? picture.verdict.headline : "";
+  if (deadlock && deadlock !== element("deadlock").textContent) openTab(tabOf("why"));
+  element("deadlock").textContent = deadlock;
+  element("deadlock").hidden = !deadlock || Boolean(part);
   show();
 });
 
@@ -77,9 +87,14 @@ function end(cause) {
   for (const button of buttons) button.ariaDisabled = "true";
 }
 
+/** @param {HTMLElement} tab */
+const beside = (tab) => tabs.filter((own) => own.parentElement === tab.parentElement);
+/** @param {string} id */
+const tabOf = (id) => tabs.find((tab) => tab.getAttribute("aria-controls") === id) ?? tabs[0];
+
 /** @param {HTMLElement} chosen */
 function openTab(chosen) {
-  for (const tab of tabs) {
+  for (const tab of beside(chosen)) {
     [tab.ariaSelected, tab.tabIndex] = [String(tab === chosen), tab === chosen ? 0 : -1];
     element(tab.getAttribute("aria-controls") ?? "").hidden = tab !== chosen;
   }
@@ -102,7 +117,7 @@ addEventListener("keydown", (event) => {
 for (const tab of tabs) {
   tab.addEventListener("click", () => openTab(tab));
   tab.addEventListener("keydown", (event) => {
-    const shown = tabs.filter((own) => own.checkVisibility());
+    const shown = beside(tab).filter((own) => own.checkVisibility());
     const next =
       shown.at((shown.indexOf(tab) + ({ ArrowLeft: -1, ArrowRight: 1 }[event.key] ?? 0)) % shown.length) ?? tab;
     next.focus();
@@ -120,5 +135,6 @@ addEventListener("resize", show);
 element("by-instruction").addEventListener("change", show);
 
 if (part) element(part).classList.add("shown");
-openTab(tabs[part ? 2 : 0]);
+openTab(tabOf(part ? "kernel" : "variables"));
+openTab(tabOf("why"));
 connect({ changed: refresh, output: output.add, closed: () => end("The session has ended, or dbg has left it.") });

@@ -26,6 +26,7 @@ interface Picture {
   groups: Group[];
   /** The selected frame of the first stopped rank in focus. */
   leader?: (Located & { rank: number; text: string; version?: string | null; gpu?: string | null }) | null;
+  verdict?: Verdict | null;
   breakpoints: (Located & { text: string; enabled: boolean; address?: string | null })[];
 }
 
@@ -82,6 +83,40 @@ interface CudaTable {
   note: string;
 }
 
+interface Evidence extends Labelled {
+  text: string;
+  place?: string | null;
+  isCause: boolean;
+  /** The rows that it waits for. */
+  awaits: number[];
+}
+
+interface Verdict {
+  isDeadlock: boolean;
+  headline: string;
+  note?: string | null;
+  rows: Evidence[];
+}
+
+interface Communicator extends Labelled {
+  name: string;
+  origin: string;
+}
+
+interface Step {
+  number: number;
+  created: number;
+  freed: number;
+  /** `unlisted` counts further members. */
+  changes: (Communicator & { isFreed: boolean; unlisted: number })[];
+}
+
+interface Timeline {
+  steps: Step[];
+  earlier: number;
+  isOff: boolean;
+}
+
 interface Piece {
   rank?: number | null;
   stream: string;
@@ -99,6 +134,8 @@ interface Calls {
   watch: [{ expression: string }, Row];
   plot: [{ expression: string }, Point[]];
   cuda: [{ table: string; first: number }, CudaTable];
+  communicators: [object, { all: Communicator[]; note: string }];
+  timeline: [{ step?: number }, Timeline];
   command: [{ line: string }, null];
   breakpoint: [{ path?: string; line?: number; address?: string }, null];
   frame: [{ ranks: string; depth: number }, null];

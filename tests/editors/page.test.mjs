@@ -196,3 +196,62 @@ for (const [size, colorScheme] of [
     await screenshot(page, `page-${size}`);
   });
 }
+
+test("the timeline shows when communicators come and go", async (t) => {
+  const own = home(t, "mpicc.openmpi -g -o comms comms.c");
+  const { page, type, has } = await open(t, own, "mpirun.openmpi -n 4 ./comms 1000");
+  const tab = (name) => page.getByRole("tab", { name }).click();
+  const colour = (kind) => page.locator(`.diamond.${kind}`).first().evaluate((shape) => getComputedStyle(shape).fill);
+  await tab("Timeline");
+  await has("#steps", "No communicator has been");
+  await type(`until ${line("comms.c", "CHURNED")}`, /later/);
+
+  await tab("Communicators");
+  await has("#comms tr", new RegExp(`<even> 0,2.*MPI_Comm_split at comms.c:${line("comms.c", "SPLIT")}`));
+  await has("#comms tr", /odd 1,3/);
+  await tab("Timeline");
+  assert.deepEqual(
+    [await colour("created"), await colour("freed"), await colour("both")],
+    ["rgb(31, 111, 235)", "rgb(142, 63, 209)", "rgb(224, 176, 0)"],
+  );
+  await page.locator(".diamond.freed").first().hover();
+  await has("#step", /Freed comm-\w+ (0,2|1,3) from (<even>|odd) by MPI_Comm_dup at comms.c/);
+  await screenshot(page, "timeline");
+  const total = async (word) => {
+    const labels = await page.locator(".diamond").evaluateAll((all) => all.map((shape) => shape.ariaLabel));
+    return labels.reduce((sum, label) => sum + Number(label.replace(/,(?=\d)/g, "").match(`(\\d+) ${word}`)?.[1] ?? 0), 0);
+  };
+  // The list of communicators has brought all that was new.
+  assert.deepEqual([await total("created"), await total("freed")], [4004, 4002]);
+  for (const kind of ["Created", "Freed", "Both"]) {
+    await page.getByRole("checkbox", { name: kind }).uncheck();
+    await page.locator(`.diamond.${kind.toLowerCase()}`).first().waitFor({ state: "detached" });
+    assert.ok((await page.locator(".diamond").count()) > 0);
+    await page.getByRole("checkbox", { name: kind }).check();
+  }
+
+  await page.getByRole("checkbox", { name: "Collect" }).uncheck();
+  await type("comms", /odd/);
+  await type("continue", /ended with status 0/);
+  await has("#status", "The job has ended");
+  assert.equal(await total("freed"), 4002);
+  await type("comms on", /timeline of communicators is on/);
+  await page.locator("#collects:checked").waitFor();
+});
+
+test("a deadlock is announced, with its graph", async (t) => {
+  const own = home(t, "mpicc.openmpi -w -g -fopenmp -o stuck stuck.c");
+  const { dbg, page, has, press } = await open(t, own, "--deadlock-timeout 1 mpirun.openmpi -n 4 ./stuck receives");
+  await has("#status", "4 stopped");
+  await press("Examine now");
+  await has("#headline", "4 ranks are stopped in the debugger");
+  await press("Continue");
+  await has("#deadlock", "Deadlock: ranks 1 and 3 wait for each other.");
+  await has("#evidence tr", `MPI_Recv from 3, tag 7, on MPI_COMM_WORLDstuck.c:${line("stuck.c", "TAKE")}`);
+  assert.deepEqual(await page.locator("#graph .node text").allTextContents(), ["1", "3", "0,2"]);
+  assert.deepEqual([await page.locator(".arrow").count(), await page.locator(".arrow.cycle").count()], [4, 2]);
+  await has("#status", "4 running");
+  await screenshot(page, "deadlock");
+  await page.locator("#graph .node").nth(1).click();
+  await dbg.until(/The focus is now rank 3/);
+});

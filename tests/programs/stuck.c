@@ -124,7 +124,7 @@ static void locks(void)
 
 void in_barrier(void)
 {
-#pragma omp barrier
+#pragma omp barrier /* BARRIER */
     value++;
 }
 
@@ -139,7 +139,7 @@ static void healthy(void)
     CASE("chain") { if (rank < 3) take(rank + 1, 0, WORLD); else doze(); if (rank > 0) give(rank - 1, 0, WORLD); }
     CASE("slow-root") { if (rank == 1) doze(); spread(1); }
     CASE("slow-to-finalise") if (rank == 3) doze();
-    CASE("slow-receiver") { if (rank == 0) MPI_Send(large, LARGE, MPI_INT, 3, 0, WORLD); if (rank == 3) doze(), MPI_Recv(large, LARGE, MPI_INT, 0, 0, WORLD, NO); }
+    CASE("slow-receiver") { if (rank == 0) MPI_Send(large, LARGE, MPI_INT, 3, 0, WORLD); if (rank == 3) doze(), MPI_Recv(large, LARGE, MPI_INT, 0, 0, WORLD, NO); } /* HELD */
     CASE("wildcard") { if (rank == 0) take(MPI_ANY_SOURCE, 0, WORLD), give(1, 0, WORLD); if (rank == 1) take(0, 0, WORLD); if (rank == 2) doze(), give(0, 0, WORLD); }
     CASE("either") {
         if (rank == 0) post(1, 0, 0), post(2, 0, 1), wait_any(2), give(1, 0, WORLD), wait_all(2);
@@ -151,7 +151,7 @@ static void healthy(void)
         if (rank == 1) take(0, 2, WORLD), take(0, 1, WORLD);
         if (rank == 2) doze(), give(0, 0, WORLD);
     }
-    CASE("polls") { if (rank == 0) take(1, 0, WORLD); if (rank == 1) { while (access("gate", F_OK)) MPI_Iprobe(0, 0, WORLD, &value, NO); give(0, 0, WORLD); } }
+    CASE("polls") { if (rank == 0) take(1, 0, WORLD); if (rank == 1) { while (access("gate", F_OK)) MPI_Iprobe(0, 0, WORLD, &value, NO); give(0, 0, WORLD); } } /* POLLS */
     CASE("halves") { MPI_Comm_split(WORLD, rank / 2, 0, &comm); if (rank == 3) doze(); meet(comm), meet(WORLD); }
     CASE("cancelled") { if (rank == 0) post(1, 0, 0), MPI_Cancel(requests), wait_one(0), take(1, 0, WORLD); if (rank == 1) doze(), give(0, 0, WORLD); }
     CASE("threads-could-send") if (rank < 2) spawn(sender), take(rank ^ 1, 0, WORLD), join();
@@ -165,7 +165,7 @@ static void healthy(void)
 #pragma omp parallel num_threads(2)
         {
             if (omp_get_thread_num()) pthread_barrier_wait(&both);
-#pragma omp critical
+#pragma omp critical /* UNNAMED */
             if (!omp_get_thread_num()) pthread_barrier_wait(&both), doze();
         }
     }

@@ -1,10 +1,10 @@
 //! Verdicts and communicators in words.
 
-use dbg_protocol::Groups;
 use dbg_protocol::answer::Answer;
 use dbg_protocol::comms::Communicator;
 use dbg_protocol::state::Frame;
 use dbg_protocol::waits::{Row, Verdict};
+use dbg_protocol::{Groups, RankSet};
 
 use super::{Group, Shown, labelled, places, tree};
 
@@ -48,11 +48,17 @@ pub fn origin(communicator: &Communicator) -> String {
     format!("from {} by {}{}", origin.parent, origin.call, place.unwrap_or_default())
 }
 
-pub fn communicators(all: &Groups<Communicator>, others: &Groups<Answer>) -> Shown {
+/// By the line that made them.
+pub fn in_order(all: &Groups<Communicator>) -> Vec<(&RankSet, &Communicator)> {
     let mut sorted: Vec<_> = all.iter().collect();
     sorted.sort_by_key(|(ranks, own)| (own.origin.as_ref().map(|origin| &origin.place), ranks.first()));
+    sorted
+}
+
+pub fn communicators(all: &Groups<Communicator>, others: &Groups<Answer>) -> Shown {
+    let sorted = in_order(all);
     let width = sorted.iter().map(|(_, own)| own.name.chars().count()).max().unwrap_or(0);
-    let group = |&(ranks, own): &(&dbg_protocol::RankSet, &Communicator)| Group {
+    let group = |&(ranks, own): &(&RankSet, &Communicator)| Group {
         ranks: ranks.clone(),
         text: format!("{:width$}  {}", own.name, origin(own)).trim_end().into(),
         failed: false,

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::action::{Breakpoint, BreakpointChange, FrameChoice, Location, Query, Trigger};
 use dbg_protocol::answer::{Answer, Stack};
+use dbg_protocol::comms::CommsRequest;
 use dbg_protocol::session::{Command, Output, Reply};
 use dbg_protocol::state::{Reason, SourceLine, State};
 use dbg_protocol::variable::{Inspection, Parts, Path};
@@ -10,7 +11,7 @@ use dbg_protocol::{Groups, RankSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::plot;
+use super::{findings, plot};
 use crate::console::parse::{self, Order, checked};
 use crate::hub::{Hub, Picture, refusal};
 use crate::show::rows::{Row, Rows, brief};
@@ -49,6 +50,11 @@ pub enum Call {
     Cuda {
         table: String,
         first: u64,
+    },
+    Communicators,
+    /// Without a step, all of them, with only their counts.
+    Timeline {
+        step: Option<u64>,
     },
     /// A line of the console.
     Command {
@@ -113,6 +119,10 @@ pub async fn answer(hub: &Hub, call: Call) -> Result<Value> {
             };
             cuda(&hub.look(&stopped, Query::CudaTable { name, filter, first }).await?)
         }
+        Call::Communicators => findings::comms(hub, CommsRequest::List).await?,
+        Call::Timeline { step } => {
+            findings::comms(hub, step.map_or(CommsRequest::Timeline, CommsRequest::Step)).await?
+        }
         Call::Command { line } => command(hub, &picture, &line).await.map(|()| Value::Null)?,
         Call::Breakpoint { path, line, address } => {
             let by_line = path.zip(line).map(|(path, line)| Location::Line { file: Some(path), line });
@@ -175,6 +185,7 @@ async fn describe(hub: &Hub, picture: &Picture) -> Result<Value> {
         "size": picture.all.len(), "focus": picture.focus.to_string(), "status": picture.status, "attached": picture.attached,
         "hosts": Value::from_iter(hosts.iter().map(|(ranks, name)| json!({"name": name, "ranks": ranks.to_string()}))),
         "groups": Value::from_iter(groups.iter().map(group)), "leader": leader, "breakpoints": Value::from_iter(marks),
+        "verdict": picture.verdict.as_deref().map(findings::verdict),
     }))
 }
 
@@ -244,6 +255,8 @@ async fn command(hub: &Hub, picture: &Picture, line: &str) -> Result<()> {
             Order::Send(
                 command @ (Command::Restart
                 | Command::Kill
+                | Command::Why { .. }
+                | Command::Comms(_)
                 | Command::Ask(Query::SelectThread(..) | Query::SelectCudaThread(_))),
             ) => hub.request(focus, command).await?,
             _ => bail!("the page does not take this command; type it in the console"),

@@ -1,6 +1,7 @@
 //! Serves the page: on loopback only, under a secret path, and to no other site.
 
 mod calls;
+mod findings;
 mod plot;
 
 use std::io::Write;
@@ -42,6 +43,9 @@ const FILES: &[(&str, &str)] = files![
     "variables.js",
     "plot.js",
     "cuda.js",
+    "verdict.js",
+    "timeline.js",
+    "comms.js",
     "output.js"
 ];
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";

@@ -47,6 +47,11 @@ impl<'a> Reporter<'a> {
             let mut awaited = match (outlook, &operation.need) {
                 (Outlook::Unknown, Need::Send { to, .. }) => RankSet::one(*to),
                 (Outlook::Unknown, Need::Receive { from, .. }) => from.clone(),
+                // A peer does its part only while it runs.
+                (Outlook::Matched, Need::Send { to, .. }) => &RankSet::one(*to) & &self.evidence.stopped,
+                (Outlook::Matched, Need::Receive { from: peers, .. } | Need::Collective { members: peers, .. }) => {
+                    peers & &self.evidence.stopped
+                }
                 _ => outlook.awaited(),
             };
             if awaited.len() > 1 {
@@ -232,7 +237,13 @@ fn between_threads(causes: &[&Node]) -> String {
 /// `None` if nobody waits for another.
 pub fn delay(evidence: &Evidence, look: &Look) -> Option<Verdict> {
     let (mut reporter, mut entries) = (Reporter::new(evidence, look), Vec::new());
+    let are_all_stopped =
+        look.iter().all(|(rank, sample)| sample.threads.is_empty() || evidence.stopped.contains(*rank));
     for (&rank, sample) in look {
+        if evidence.stopped.contains(rank) && !are_all_stopped {
+            entries.extend(labels::lead(sample.threads.iter()).map(|thread| reporter.worker(rank, thread)));
+            continue;
+        }
         let holders = holders(sample);
         let shown = || sample.threads.iter().filter(|thread| !thread.is_library || holders.contains(&thread.number));
         let is_waiting = |thread: &&ThreadSample| {

@@ -9,6 +9,7 @@ use dbg_protocol::ranks::ThreadSet;
 use dbg_protocol::state::{Frame, Place};
 
 use super::fortran::escape_intrinsics;
+use super::libraries::Libraries;
 use super::mi::{Value, quote};
 use super::process::{LOG_END, LOG_START, optional};
 use super::rank::Debuggee;
@@ -63,13 +64,13 @@ impl Breakpoints {
         )
     }
 
-    pub fn modified(&mut self, fields: &Value) {
+    pub fn modified(&mut self, fields: &Value, libraries: &Libraries) {
         let (number, hits) =
             (fields["bkpt"].number("number").unwrap_or(0), fields["bkpt"].number("times").unwrap_or(0));
         self.finalize_due &= !(hits > 0 && self.hook(number) == Some(Hook::Finalize));
         if let Some(entry) = self.users.get_mut(&number) {
             self.logging = (entry.logs && hits > entry.binding.hits).then_some(entry.binding.id);
-            (entry.binding.hits, entry.binding.locations) = (hits, locations(fields));
+            (entry.binding.hits, entry.binding.locations) = (hits, locations(fields, libraries));
         }
     }
 
@@ -106,7 +107,7 @@ impl Debuggee {
             Ok(inserted) => inserted,
             Err(error) => return self.drop_strays().await.and(Err(error)),
         };
-        for stub in stubs(&inserted) {
+        for stub in stubs(&inserted, &self.libraries) {
             self.gdb.call(&format!("-break-disable {}", stub.owned("number"))).await?;
         }
         self.record(id, breakpoint, inserted).await
@@ -147,7 +148,7 @@ impl Debuggee {
 
     async fn record(&mut self, id: BreakpointId, breakpoint: Breakpoint, inserted: Value) -> Result<Answer> {
         let number = inserted["bkpt"].number("number").unwrap_or(0);
-        let binding = Binding { id, locations: locations(&inserted), hits: 0 };
+        let binding = Binding { id, locations: locations(&inserted, &self.libraries), hits: 0 };
         let file = match &breakpoint.trigger {
             Trigger::Code(Location::Line { file, .. }) | Trigger::Log { location: Location::Line { file, .. }, .. } => {
                 file.clone()
@@ -199,7 +200,7 @@ impl Debuggee {
                 self.gdb.call(&insert("-f")).await
             }
             Ok(inserted)
-                if locations(&inserted)
+                if locations(&inserted, &self.libraries)
                     .iter()
                     .any(|frame| frame.source.as_ref().is_some_and(|source| code::is_header(&source.path))) =>
             {
@@ -280,7 +281,7 @@ impl Debuggee {
         self.prepare_location(location).await?;
         let inserted = self.gdb.call(&format!("-break-insert {} -d {}", self.scope(), mi_location(location))).await?;
         self.gdb.call(&format!("-break-delete {}", inserted["bkpt"].owned("number"))).await?;
-        let frame = locations(&inserted).into_iter().next().unwrap_or_default();
+        let frame = locations(&inserted, &self.libraries).into_iter().next().unwrap_or_default();
         ensure!(frame.source.is_some(), words::NO_LINES);
         Ok(Answer::Place { place: Place { frame, ..Place::default() }.into(), address: 0 })
     }
@@ -337,16 +338,18 @@ fn raw_locations(record: &Value) -> impl Iterator<Item = &Value> {
     all.filter(|location| location.address("addr").is_some())
 }
 
-/// The locations that only jump to another of them, in a library.
-fn stubs(record: &Value) -> Vec<&Value> {
-    let (stubs, real): (Vec<_>, Vec<_>) =
-        raw_locations(record).partition(|location| location.owned("at").contains("@plt"));
+/// The locations that only lead to another of them, in a library: the linker's stubs, and the interposer's functions.
+fn stubs<'a>(record: &'a Value, libraries: &Libraries) -> Vec<&'a Value> {
+    let (stubs, real): (Vec<_>, Vec<_>) = raw_locations(record).partition(|location| {
+        location.owned("at").contains("@plt")
+            || libraries.of(location).is_some_and(|library| code::is_interposer(&library.name))
+    });
     if real.is_empty() { Vec::new() } else { stubs }
 }
 
 /// The places of a breakpoint, from a record that holds it.
-fn locations(record: &Value) -> Vec<Frame> {
-    let stubs = stubs(record);
+fn locations(record: &Value, libraries: &Libraries) -> Vec<Frame> {
+    let stubs = stubs(record, libraries);
     let raw = raw_locations(record).filter(|location| !stubs.contains(location));
     let frame = |raw: &Value| {
         let (address, source) = (raw.address("addr")?, source_line(raw));

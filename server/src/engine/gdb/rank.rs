@@ -135,7 +135,7 @@ impl Debuggee {
                 _ if fields.text("thread-group").is_some_and(|group| group != "i1") => {}
                 "library-loaded" => self.libraries.loaded(&fields),
                 "library-unloaded" => self.libraries.unloaded(&fields),
-                "breakpoint-modified" => self.breakpoints.modified(&fields),
+                "breakpoint-modified" => self.breakpoints.modified(&fields, &self.libraries),
                 "breakpoint-deleted" => self.breakpoints.deleted(&fields),
                 _ => {}
             },
