@@ -27,7 +27,7 @@ def breakpoint_line(name: str = SOURCE.name) -> str:
 
 def small(name: str, compiler: str, folder: Path, *options: str) -> Path:
     program = folder / Path(name).stem
-    subprocess.run([compiler, "-g", *options, SOURCE.with_name(name), "-o", program], check=True)
+    subprocess.run([compiler, "-g", *options, SOURCE.parent / name, "-o", program], check=True)
     return program
 
 

@@ -117,6 +117,28 @@ fn it_leaves_no_variable_and_can_be_switched_off() {
     }
 }
 
+/// `--nocapture` shows the counts.
+#[test]
+fn a_point_to_point_call_gains_under_100_instructions() {
+    let home = Home::new();
+    // By its own name, it would take itself out of the environment of valgrind's launcher.
+    home.ok("dbg --batch mpirun.mpich -n 1 /bin/true; cp .dbg-runs-*/libdbg-* copy.so");
+    for mpi in ["openmpi", "mpich"] {
+        home.ok(&format!("mpicc.{mpi} -o calls calls.c"));
+        let [with, without] = ["./copy.so", ""].map(|library| {
+            let count = "valgrind -q --tool=callgrind --toggle-collect=counted --callgrind-out-file=counts";
+            home.ok(&format!("mpirun.{mpi} -n 1 env LD_PRELOAD={library} {count} ./calls; callgrind_annotate --inclusive=yes --threshold=100 counts"))
+        });
+        let cost = |table: &str, name: &str| -> f64 {
+            let row = table.lines().find(|row| row.contains(&format!("???:{name} ["))).unwrap();
+            row.split_whitespace().next().unwrap().replace(',', "").parse::<f64>().unwrap() / 1000.0
+        };
+        let added = ["Send", "Recv", "Isend", "Irecv", "Wait", "Test", "Sendrecv"].map(|name| (name, (cost(&with, name) - cost(&without, name)).round()));
+        println!("{mpi}: {added:?}");
+        assert!(added.iter().all(|(_, count)| (10.0..100.0).contains(count)), "{mpi}: {added:?}");
+    }
+}
+
 /// LAMMPS, as Debian builds it.
 #[test]
 fn a_real_application_gives_equal_results_and_no_alarm() {

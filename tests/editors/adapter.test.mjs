@@ -423,3 +423,21 @@ test("2,048 simulated ranks stay readable", async (t) => {
   assert.ok(fault.names.length === 3 && fault.names.every((name) => name.length < 70), fault.names);
   await client.leave();
 });
+
+test("a deadlock is told in the console and as a message, and the job runs on", async (t) => {
+  const own = home(t, "mpicc.openmpi -w -g -fopenmp -o stuck stuck.c");
+  const client = await Client.open(t, own);
+  await client.begin("launch", {
+    program: "stuck",
+    args: ["ring"],
+    cwd: own.path,
+    launcher: MPI(4),
+    deadlockTimeout: 1,
+  });
+  const { output } = await client.take("output", ({ category }) => category === "important");
+  assert.equal(output.trim(), "Deadlock: ranks 0-3 wait for each other.");
+  assert.match(client.printed, /\[1\] MPI_Recv from 0, tag 0, on MPI_COMM_WORLD +stuck.c/);
+  assert.match(await client.type("why"), /^Deadlock:/);
+  assert.match(await client.type("ranks"), /running/);
+  await client.leave();
+});

@@ -201,7 +201,11 @@ test("the timeline shows when communicators come and go", async (t) => {
   const own = home(t, "mpicc.openmpi -g -o comms comms.c");
   const { page, type, has } = await open(t, own, "mpirun.openmpi -n 4 ./comms 1000");
   const tab = (name) => page.getByRole("tab", { name }).click();
-  const colour = (kind) => page.locator(`.diamond.${kind}`).first().evaluate((shape) => getComputedStyle(shape).fill);
+  const colour = (kind) =>
+    page
+      .locator(`.diamond.${kind}`)
+      .first()
+      .evaluate((shape) => getComputedStyle(shape).fill);
   await tab("Timeline");
   await has("#steps", "No communicator has been");
   await type(`until ${line("comms.c", "CHURNED")}`, /later/);
@@ -219,7 +223,10 @@ test("the timeline shows when communicators come and go", async (t) => {
   await screenshot(page, "timeline");
   const total = async (word) => {
     const labels = await page.locator(".diamond").evaluateAll((all) => all.map((shape) => shape.ariaLabel));
-    return labels.reduce((sum, label) => sum + Number(label.replace(/,(?=\d)/g, "").match(`(\\d+) ${word}`)?.[1] ?? 0), 0);
+    return labels.reduce(
+      (sum, label) => sum + Number(label.replace(/,(?=\d)/g, "").match(`(\\d+) ${word}`)?.[1] ?? 0),
+      0,
+    );
   };
   // The list of communicators has brought all that was new.
   assert.deepEqual([await total("created"), await total("freed")], [4004, 4002]);

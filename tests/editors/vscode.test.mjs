@@ -267,3 +267,21 @@ test("2,048 simulated ranks, the GPU picker and Habana's prompts, from launch.js
   await answer("The port of the TPC simulator", "4799");
   await has(".notification-toast", "no TPC simulator answers at localhost:4799");
 });
+
+test("a deadlock's message, graph and timeline", async (t) => {
+  const own = cluster(t);
+  const entry = { type: "dbg", request: "launch", name: "hang", program: "stuck", args: ["split"], deadlockTimeout: 1 };
+  const { page, has, pick, webview, command } = await openEditor(t, own, [{ ...entry, launcher: "mpirun.mpich -n 4" }]);
+  own.desk.ok(`cd ocean; ssh login cat ${WORK}/stuck.c >stuck.c; mpicc.mpich -w -g -fopenmp -o stuck stuck.c`);
+  await page.getByRole("tab", { name: /^Run and Debug/ }).click();
+  await has(".start-debug-action-item", "hang");
+  await pick("Control+p", "debug hang", "hang");
+  await has(".notification-toast", "Deadlock: ranks 1 and 3 wait for each other.");
+  await command("Focus on Waits and Communicators View");
+  const panel = await webview("#graph");
+  await shows(panel.locator("#evidence"), "MPI_Recv from 3, tag 1, on column");
+  await screenshot(page, "vscode-deadlock");
+  await panel.getByRole("tab", { name: "Timeline" }).click();
+  await panel.locator(".diamond.created").first().hover();
+  await shows(panel.locator("#step"), "by MPI_Comm_split at stuck.c");
+});

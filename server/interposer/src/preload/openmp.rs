@@ -22,11 +22,9 @@ unsafe fn release(lock: usize) {
     let thread = &mut *Call::new(LOCK).thread;
     match thread.held.get_mut(..thread.held_count as usize) {
         Some([others @ .., last]) if *last == lock as u64 || others.contains(&(lock as u64)) => {
-            others
-                .iter_mut()
-                .rfind(|own| **own == lock as u64)
-                .filter(|_| *last != lock as u64)
-                .map(|own| *own = *last);
+            if let Some(own) = others.iter_mut().find(|own| **own == lock as u64) {
+                *own = *last;
+            }
             thread.held_count -= 1;
         }
         _ => LEDGER.head.passes_locks = 1,

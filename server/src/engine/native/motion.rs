@@ -11,6 +11,7 @@ use super::rank::Debuggee;
 use super::steps::Stride;
 use super::stops::{Halt, Run};
 use super::tracee::{Frame, Owner};
+use crate::engine::code;
 use crate::symbols::Kind;
 
 impl Debuggee<'_> {
@@ -69,7 +70,13 @@ impl Debuggee<'_> {
         self.selection.by_instruction = matches!(motion, Motion::NextInstruction | Motion::StepInstruction);
         match motion {
             Motion::Continue => return self.run_on(),
-            Motion::Finish => return self.finish(&selected),
+            Motion::Finish => {
+                let wrapper = self
+                    .tracee
+                    .caller(&selected)
+                    .filter(|caller| caller.module.is_some_and(|own| code::is_interposer(own.name)));
+                return self.finish(&wrapper.unwrap_or(selected));
+            }
             Motion::Until(Some(_)) => {
                 let back = self.tracee.caller(&selected).map(|caller| caller.pc);
                 let is_there =

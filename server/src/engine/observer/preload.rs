@@ -82,7 +82,8 @@ impl Preloader {
 
     /// For a tracee of this thread, at the stop after its `exec`.
     pub fn add_to(&self, pid: i32) -> Result<()> {
-        static PROGRAMS: LazyLock<Memo<Option<(u64, u64)>, Option<Linking>>> = LazyLock::new(Memo::default);
+        type FileId = Option<(u64, u64)>;
+        static PROGRAMS: LazyLock<Memo<FileId, Option<Linking>>> = LazyLock::new(Memo::default);
         let (executable, root) = (PathBuf::from(format!("/proc/{pid}/exe")), format!("/proc/{pid}/root"));
         let Some(linking) = PROGRAMS.get(file_id(&executable), || Linking::read(&executable)) else { return Ok(()) };
         let has_openmp = linking.needed.iter().any(|name| code::is_among(name, OPENMP_LIBRARIES));
