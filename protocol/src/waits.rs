@@ -51,8 +51,8 @@ answers! {
         pub file: Option<String>,
         /// It runs no code of the user's.
         pub is_library: bool,
-        /// It is OpenMP's, and so may be about to.
-        pub is_of_team: bool,
+        /// But it may come to.
+        pub may_call_back: bool,
         pub wait: Option<Wait>,
     }
 

@@ -91,6 +91,27 @@ fn another_tool_and_a_sanitizer_still_do_their_work() {
         assert_has(&text, "[0]   MPI_Recv from 1, tag 1, on MPI_COMM_WORLD");
         assert!(output.ends_with("send 100\n"), "{options}: {output}");
     }
+    home.ok("mpicc.openmpi -w -g -fopenmp -o stuck stuck.c ./libcounter.so");
+    let mut dbg = home.dbg("--deadlock-timeout 1 mpirun.openmpi -n 4 ./stuck nothing");
+    dbg.run("continue &");
+    assert_has(
+        &dbg.event(|event| event["event"] == "verdict")["text"].to_string(),
+        "Ranks 1-3 wait for rank 0, which is",
+    );
+    assert_eq!(dbg.ask("why")["deadlock"], false);
+}
+
+#[test]
+fn a_serial_stand_in_for_mpi_keeps_its_own_callers() {
+    let home = Home::new();
+    home.ok("echo 'int MPI_Barrier(int comm) { return 42; }' | gcc -shared -fPIC -xc -o libserial.so -");
+    home.ok("echo 'int MPI_Barrier(int); int solve(void) { return MPI_Barrier(0) + 1; }' | gcc -shared -fPIC -xc -o libsolver.so - -xnone ./libserial.so");
+    let script = "import ctypes; solve = ctypes.CDLL('./libsolver.so').solve; first = solve(); from mpi4py import MPI; \
+                  MPI.COMM_WORLD.Barrier(); print(first, MPI.COMM_WORLD.allreduce(1), solve())";
+    assert_has(
+        &home.ok(&format!("dbg --batch -ex continue mpirun.openmpi -n 2 /usr/bin/python3 -c \"{script}\"")),
+        "[1] | 43 2 43\n",
+    );
 }
 
 #[test]
@@ -119,7 +140,7 @@ fn it_leaves_no_variable_and_can_be_switched_off() {
 
 /// `--nocapture` shows the counts.
 #[test]
-fn a_point_to_point_call_gains_under_100_instructions() {
+fn a_send_a_receive_or_a_wait_gains_under_100_instructions() {
     let home = Home::new();
     // By its own name, it would take itself out of the environment of valgrind's launcher.
     home.ok("dbg --batch mpirun.mpich -n 1 /bin/true; cp .dbg-runs-*/libdbg-* copy.so");
@@ -133,9 +154,12 @@ fn a_point_to_point_call_gains_under_100_instructions() {
             let row = table.lines().find(|row| row.contains(&format!("???:{name} ["))).unwrap();
             row.split_whitespace().next().unwrap().replace(',', "").parse::<f64>().unwrap() / 1000.0
         };
-        let added = ["Send", "Recv", "Isend", "Irecv", "Wait", "Test", "Sendrecv"].map(|name| (name, (cost(&with, name) - cost(&without, name)).round()));
+        let added = ["Send", "Recv", "Isend", "Irecv", "Wait", "Test", "Sendrecv"]
+            .map(|name| (name, (cost(&with, name) - cost(&without, name)).round()));
         println!("{mpi}: {added:?}");
-        assert!(added.iter().all(|(_, count)| (10.0..100.0).contains(count)), "{mpi}: {added:?}");
+        // The last is a send and a receive.
+        let limit = |name| if name == "Sendrecv" { 130.0 } else { 100.0 };
+        assert!(added.iter().all(|&(name, count)| (10.0..limit(name)).contains(&count)), "{mpi}: {added:?}");
     }
 }
 

@@ -48,6 +48,7 @@ fn the_odd_rank_is_named_and_the_job_is_untouched() {
             "spinning: running in spin",
             "touch gate",
         ),
+        ("openmpi", "socket", "is in read() of socket:".into(), "blocked: in read()", "touch gate"),
         ("openmpi", "advance", "advances.".into(), "advancing: last seen in usleep()", "touch gate"),
         ("openmpi", "kernel", "is stuck in the kernel, in ".into(), "blocked: stuck in the kernel", "touch gate"),
     ] {

@@ -1,6 +1,7 @@
 /* A profiling tool, in the manner of Darshan: it counts sends, and uses MPI itself. */
 #include <mpi.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static int sends;
 
@@ -15,4 +16,14 @@ int MPI_Send(const void *data, int count, MPI_Datatype kind, int peer, int tag, 
 {
     printf("send %d\n", ++sends), fflush(stdout);
     return PMPI_Send(data, count, kind, peer, tag, comm);
+}
+
+int MPI_Finalize(void)
+{
+    int rank;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    /* Its report is slow to write. */
+    while (rank == 0 && access("gate", F_OK)) usleep(10000);
+    PMPI_Barrier(MPI_COMM_WORLD);
+    return PMPI_Finalize();
 }

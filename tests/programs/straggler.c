@@ -3,6 +3,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static char block[1 << 20];
@@ -30,6 +31,12 @@ int main(int argc, char **argv)
     printf("rank %d waits\n", rank), fflush(stdout);
     if (!strcmp(way, "read")) is_whole = read(fifo, block, 1) == 1; /* READ */
     if (!strcmp(way, "write")) is_whole = write(fifo, block, sizeof block) == sizeof block; /* WRITE */
+    if (!strcmp(way, "socket")) {
+        int pair[2];
+        socketpair(AF_UNIX, SOCK_STREAM, 0, pair), setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){100}, sizeof(struct timeval));
+        if (!fork()) advance(), _exit(write(pair[1], block, 1));
+        is_whole = read(pair[0], block, 1) == 1;
+    }
     if (!strcmp(way, "kernel") && !vfork()) advance(), _exit(0);
     if (!strcmp(way, "receive")) MPI_Recv(&total, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (!strcmp(way, "spin")) spin();

@@ -2,9 +2,11 @@
 #include <mpi.h>
 #include <omp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -54,6 +56,7 @@ static void messages(void)
     CASE("wildcards") take(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD);
     CASE("probes") if (is_pair) MPI_Probe(peer, 5, WORLD, NO); /* PROBE */
     CASE("exchange") MPI_Sendrecv(&rank, 1, MPI_INT, next, 1, &value, 1, MPI_INT, next, 1, WORLD, NO); /* EXCHANGE */
+    CASE("large-exchange") if (is_pair) MPI_Sendrecv(large, 100000, MPI_INT, peer, rank, large + 100000, 100000, MPI_INT, peer, 1, WORLD, NO); /* UNEVEN */
     CASE("wait") if (is_pair) post(peer, 1, 0), wait_one(0);
     CASE("wait-all") if (is_pair) post(peer, 1, 0), post(MPI_PROC_NULL, 1, 1), post(peer, 1, 2), MPI_Isend(&rank, 1, MPI_INT, peer, 1, WORLD, requests + 3), wait_all(4);
     CASE("wait-any") { if (rank == 0) post(1, 1, 0), post(2, 1, 1), wait_any(2); else if (rank < 3) take(0, 1, WORLD); }
@@ -97,6 +100,7 @@ static void locks(void)
     CASE("holder-ended") if (rank == 1) spawn(forgetful), join(), lock(&first);
     CASE("joins") if (rank == 1) lock(&first), spawn(forgetful), join();
     CASE("condition") if (rank == 3) lock(&first), pthread_cond_wait(&never, &first); /* CONDITION */
+    CASE("main-thread-ended") if (rank == 1) lock(&first), spawn(forgetful), pthread_exit(NULL);
     CASE("threads-receive") if (rank < 2) spawn(listener), take(rank ^ 1, 0, WORLD);
     CASE("mutex-and-mpi") { if (rank == 0) spawn(receiver), pthread_barrier_wait(&both), lock(&first); if (rank == 1) take(0, 0, WORLD); }
     CASE("openmp-locks") if (rank == 0) {
@@ -130,6 +134,8 @@ void in_barrier(void)
 
 static void sender(void) { doze(), give(rank ^ 1, 0, WORLD); }
 static void holder(void) { lock(&first), pthread_barrier_wait(&both), doze(), pthread_mutex_unlock(&first); }
+static void releaser(void) { doze(), pthread_mutex_unlock(&first); }
+static void wake(union sigval nothing) { pthread_cond_signal(&never); }
 static void slow_sum(void *in, void *out, int *count, MPI_Datatype *kind) { doze(); }
 static int slow_delete(MPI_Comm own, int key, void *attribute, void *state) { return doze(), give(0, 0, WORLD), MPI_SUCCESS; }
 
@@ -156,6 +162,12 @@ static void healthy(void)
     CASE("cancelled") { if (rank == 0) post(1, 0, 0), MPI_Cancel(requests), wait_one(0), take(1, 0, WORLD); if (rank == 1) doze(), give(0, 0, WORLD); }
     CASE("threads-could-send") if (rank < 2) spawn(sender), take(rank ^ 1, 0, WORLD), join();
     CASE("slow-holder") if (rank == 0) spawn(holder), pthread_barrier_wait(&both), lock(&first), join();
+    CASE("lock-as-signal") if (rank == 0) lock(&first), spawn(releaser), lock(&first);
+    CASE("timer") if (rank == 0) {
+        timer_t timer;
+        timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_THREAD, .sigev_notify_function = wake}, &timer);
+        timer_settime(timer, 0, &(struct itimerspec){.it_value = {60}}, NULL), lock(&first), pthread_cond_wait(&never, &first); /* TIMER */
+    }
     CASE("slow-operation") { MPI_Op op; MPI_Op_create(slow_sum, 0, &op), MPI_Reduce(&rank, &value, 1, MPI_INT, op, 0, WORLD), meet(WORLD); }
     CASE("slow-callback") {
         if (rank == 1) MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, slow_delete, &value, NULL), MPI_Comm_set_attr(MPI_COMM_SELF, value, NULL);

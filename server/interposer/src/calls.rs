@@ -4,7 +4,8 @@
 const NAMES: &[&str] = &[
     "Finalize",
     "Send", "Bsend", "Ssend", "Rsend", "Recv", "Sendrecv", "Sendrecv_replace", "Probe", "Mprobe", "Improbe",
-    "Isend", "Ibsend", "Issend", "Irsend", "Irecv", "Send_init", "Bsend_init", "Ssend_init", "Rsend_init", "Recv_init",
+    "Isend", "Ibsend", "Issend", "Irsend", "Irecv", "Isendrecv", "Isendrecv_replace",
+    "Send_init", "Bsend_init", "Ssend_init", "Rsend_init", "Recv_init",
     "Start", "Startall", "Cancel", "Request_free",
     "Wait", "Waitall", "Waitany", "Waitsome", "Test", "Testall", "Testany", "Testsome",
     "Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv",
@@ -33,4 +34,10 @@ pub const fn number(name: &str) -> u16 {
 /// Without `MPI_`.
 pub fn name(number: u16) -> Option<&'static str> {
     NAMES.get(usize::from(number).checked_sub(1)?).copied()
+}
+
+/// Whether this is a function of MPI 4 for which no older one can stand in.
+pub fn is_irreplaceable(symbol: &str) -> bool {
+    symbol.contains("_Isendrecv")
+        || ["v_c", "w_c", "educe_scatter_c"].iter().any(|end| symbol.ends_with(end)) && !symbol.ends_with("ecv_c")
 }

@@ -1,6 +1,6 @@
 //! The ledger's layout. It has a fixed size, and takes memory only where it is written.
 
-/// The name of the library's variable that holds it.
+/// The name of the library's variable that holds its address.
 pub const SYMBOL: &str = "dbg_ledger";
 
 pub const THREADS: usize = 2048;
@@ -35,11 +35,14 @@ records! {
     }
 
     pub struct Head {
-        /// The bits of a handle that count. 0 until an MPI that is known has started.
-        pub handle_mask: u64,
+        /// With an MPI that is known.
+        pub has_started: u64,
         pub null_request: u64,
         /// The address of a `Tally` for each rank of the world.
         pub tallies: u64,
+        /// The address of all ranks in order, which groups share.
+        pub in_order: u64,
+        pub any_source: u64,
         pub rank: u32,
         pub size: u32,
         /// From `MPI_THREAD_SINGLE`, 0, to `MPI_THREAD_MULTIPLE`, 3.
@@ -61,12 +64,14 @@ records! {
     }
 
     pub struct Thread {
-        /// The call's number above `CALL_SHIFT`, and below it the address of its `Wait`, if it may block.
+        /// 0 outside calls. In one that may block, the address of its `Wait`; in any other, a number below `FIRST_ADDRESS`.
         pub current: u64,
         /// Counts the calls that may block.
         pub sequence: u64,
         pub tid: u32,
-        pub held_count: u32,
+        /// Its latest.
+        pub call: u16,
+        pub held_count: u16,
         /// OpenMP's locks and critical sections.
         pub held: [u64; 13],
     }
@@ -76,14 +81,15 @@ records! {
         /// Where to unwind from.
         pub pc: u64,
         pub frame_pointer: u64,
-        /// The address of a lock, or of a copy of the requests' handles.
+        /// Only of a lock: its address. Only of a wait for requests: the address of a copy of their handles, and their number.
         pub object: u64,
-        /// Of those handles or, without any, of the operations.
         pub count: u64,
+        /// Only of other calls. `MPI_Sendrecv` has both.
         pub operations: [Operation; 2],
     }
 
     pub struct Operation {
+        /// 0 if it is not known.
         pub communicator: u64,
         /// A rank of the world. Of a collective call, the root.
         pub peer: u32,
@@ -92,8 +98,8 @@ records! {
         pub call: u16,
         pub role: u8,
         pub flags: u8,
-        /// The communicator's place in the table.
-        pub slot: u32,
+        /// Of a send, its number of elements. Otherwise the communicator's place in the table.
+        pub detail: u32,
     }
 
     pub struct Request {
@@ -109,8 +115,10 @@ records! {
     }
 
     pub struct Communicator {
-        /// 0 if the entry is free.
-        pub handle: u64,
+        /// Its lower half, which is all that MPICH has. 0 if the entry is free.
+        pub handle: u32,
+        /// Its place in the table.
+        pub slot: u32,
         /// Whom its point-to-point calls and roots name.
         pub peers: Group,
         pub label: Label,
@@ -127,7 +135,7 @@ records! {
     }
 
     pub struct Group {
-        /// The address of its ranks in the world. 0 if they are the first of the world, in order.
+        /// The address of its ranks in the world.
         pub ranks: u64,
         pub size: u64,
     }
@@ -158,10 +166,11 @@ records! {
     }
 }
 
-pub const CALL_SHIFT: u32 = 48;
+pub const FIRST_ADDRESS: u64 = 4;
+/// Set in a peer that is no member: a wildcard, `MPI_PROC_NULL`, or any of a communicator that is not known.
+pub const OUTSIDE: u32 = 1 << 31;
 
 pub mod role {
-    pub const UNKNOWN: u8 = 0;
     /// It needs no other rank.
     pub const DONE: u8 = 1;
     pub const SEND: u8 = 2;
@@ -171,8 +180,7 @@ pub mod role {
 }
 
 pub mod flag {
-    /// A send that is synchronous, or too large for any usual buffer.
-    pub const NEEDS_RECEIVE: u8 = 1;
+    pub const SYNCHRONOUS: u8 = 1;
     pub const BUFFERED: u8 = 2;
     pub const PERSISTENT: u8 = 4;
     pub const INACTIVE: u8 = 8;
@@ -188,5 +196,5 @@ pub const fn bin(communicator: u64, tag: u32) -> usize {
 
 /// An index below `count`, which is a power of two. It spreads handles that are evenly spaced.
 pub const fn spread(handle: u64, count: usize) -> usize {
-    (handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - count.ilog2())) as usize
+    ((handle as u32).wrapping_mul(0x9e37_79b1) >> (32 - count.ilog2())) as usize
 }

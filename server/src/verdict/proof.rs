@@ -72,7 +72,7 @@ impl Proof<'_> {
 
     /// A library's own thread does not call MPI, or wake the user's, unless it has work from them.
     fn may_act(&self, rank: Rank, thread: &ThreadSample) -> bool {
-        !(self.is_stuck(rank, thread) || thread.is_library && !thread.is_of_team)
+        !(self.is_stuck(rank, thread) || thread.is_library && !thread.may_call_back)
     }
 
     fn is_able(&self, rank: Rank, sample: &Sample) -> bool {
@@ -101,13 +101,12 @@ impl Proof<'_> {
             Cause::Finalize => {
                 wait.lasted >= SETTLED && !self.unfinished.is_empty() && self.none_is_able(&self.unfinished)
             }
-            Cause::Lock { holder: Holder::Thread(other), .. } | Cause::Join(other) => {
+            Cause::Lock { holder: Holder::Unknown, .. } => false,
+            Cause::Lock { holder: Holder::Thread(other), .. } | Cause::Join(other) if *other != number => {
                 self.stuck.contains(&(rank, *other))
             }
-            Cause::Lock { holder, .. } => *holder == Holder::Ended,
-            Cause::Threads => {
-                !self.look[&rank].threads.iter().any(|other| other.number != number && self.may_act(rank, other))
-            }
+            // Some programs use a lock as a signal, which another thread releases.
+            _ => !self.look[&rank].threads.iter().any(|other| other.number != number && self.may_act(rank, other)),
         }
     }
 

@@ -32,7 +32,7 @@ impl<'a> Reporter<'a> {
 
     fn number(sample: &Sample, thread: &ThreadSample) -> Option<u32> {
         let has_others = sample.threads.iter().any(|other| {
-            other.number != thread.number && (!other.is_library || other.is_of_team && other.wait.is_none())
+            other.number != thread.number && (!other.is_library || other.may_call_back && other.wait.is_none())
         });
         let is_between_threads =
             thread.wait.as_ref().is_some_and(|wait| matches!(wait.cause, Cause::Lock { .. } | Cause::Join(_)));
@@ -251,7 +251,9 @@ pub fn delay(evidence: &Evidence, look: &Look) -> Option<Verdict> {
         };
         let in_turn = sample.books.as_ref().is_some_and(|books| books.is_serial)
             && shown().filter_map(|thread| thread.wait.as_ref()).any(super::is_of_mpi);
+        let idle = || labels::lead(shown()).filter(|_| !shown().any(|thread| is_waiting(&thread)));
         let lead = labels::lead(shown().filter(|thread| thread.wait.is_none()))
+            .or_else(idle)
             .filter(|_| !in_turn)
             .map(|thread| thread.number);
         for thread in shown() {
@@ -259,7 +261,7 @@ pub fn delay(evidence: &Evidence, look: &Look) -> Option<Verdict> {
                 Some(wait) if is_waiting(&thread) || holders.contains(&thread.number) && lead.is_none() => {
                     entries.push(reporter.waiter(rank, thread, wait, None))
                 }
-                None if lead == Some(thread.number) || holders.contains(&thread.number) => {
+                _ if lead == Some(thread.number) || holders.contains(&thread.number) => {
                     entries.push(reporter.worker(rank, thread))
                 }
                 _ => {}
@@ -280,9 +282,14 @@ pub fn delay(evidence: &Evidence, look: &Look) -> Option<Verdict> {
     let others = Some(&waiters - &union(&causes, |node| node.ranks.clone()))
         .filter(|ranks| !ranks.is_empty())
         .unwrap_or(waiters.clone());
+    let has_mpi_wait =
+        nodes.iter().any(|node| node.call.as_ref().is_some_and(|call| call.starts_with("MPI_") && call != FINALIZE));
     let start = format!("{} {}", words::ranks(&others), agreeing("waits", &others));
     let headline = match causes.iter().min_by_key(|node| node.ranks.len()) {
-        None => format!("no deadlock is proven: {start}, but a message or a collective call may be under way"),
+        None if has_mpi_wait => {
+            format!("no deadlock is proven: {start}, but a message or a collective call may be under way")
+        }
+        None => format!("no deadlock is proven: {start}, but another thread may yet release the lock"),
         Some(node) => {
             let ranks = Some(&node.ranks & &missed).filter(|ranks| !ranks.is_empty()).unwrap_or(node.ranks.clone());
             let thread = node

@@ -29,7 +29,7 @@ pub static mut ABI: Abi = unsafe { core::mem::zeroed() };
 macro_rules! mpi {
     ($name:literal, $($argument:expr),*) => {{
         static NEXT: $crate::preload::forward::Next = $crate::preload::forward::Next::new();
-        let address = NEXT.get(&const { &[concat!("PMPI_", $name, "\0")] as &[&str] });
+        let address = NEXT.of_mpi(concat!("PMPI_", $name, "\0"));
         core::mem::transmute::<usize, unsafe extern "C" fn($(mpi!(@word $argument)),*) -> i32>(address)($($argument as usize),*)
     }};
     (@word $argument:expr) => { usize };
@@ -41,19 +41,24 @@ pub unsafe fn handle_at(address: usize) -> u64 {
     if ABI.is_open_mpi { *(address as *const u64) } else { (*(address as *const u32)).into() }
 }
 
+#[inline(always)]
+pub unsafe fn has_started() -> bool {
+    LEDGER.head.has_started != 0
+}
+
 #[cold]
 pub unsafe fn lacks_large_counts(name: &str) -> bool {
-    find(name, 0) == 0
+    find(name) == 0
 }
 
 /// With its null request. Of any other MPI, calls are only passed on.
 unsafe fn recognise() -> Option<(Abi, usize)> {
     let object = |name: &str| match system::dlsym(system::RTLD_DEFAULT, name.as_ptr().cast()) {
-        0 => find(name, 0),
+        0 => find(name),
         // A program has its own copy.
         address => address,
     };
-    let home = system::file_at(find("PMPI_Get_library_version\0", 0))?;
+    let home = system::file_at(find("PMPI_Get_library_version\0"))?;
     if system::contains(home.to_bytes(), "libmpi_abi") {
         return None;
     }
@@ -99,29 +104,27 @@ unsafe fn start(result: i32) -> i32 {
     let Some((abi, null_request)) = (result == 0 && head.size == 0).then(|| recognise()).flatten() else {
         return result;
     };
-    (ABI, head.null_request) = (abi, null_request as u64);
+    (head.any_source, head.null_request) = ((abi.any_source as u32).into(), null_request as u64);
+    ABI = abi;
     mpi!("Comm_rank", ABI.world, &raw mut head.rank);
     mpi!("Comm_size", ABI.world, &raw mut head.size);
     mpi!("Query_thread", &raw mut head.thread_level);
     head.tallies = system::calloc(head.size as usize, size_of::<Tally>()) as u64;
-    if head.tallies != 0 {
-        communicators::add_first();
-        LEDGER.head.handle_mask = u64::MAX >> (64 - 8 * ABI.handle_size);
-    }
+    LEDGER.head.has_started = (head.tallies != 0 && communicators::add_first().is_some()).into();
     result
 }
 
-export!("MPI_Init", ["MPI_Init"], (count words), |next| start(next!()));
-export!("PMPI_Init", ["PMPI_Init"], (count words), |next| start(next!()));
-export!("MPI_Init_thread", ["MPI_Init_thread"], (count words wanted given), |next| start(next!()));
-export!("PMPI_Init_thread", ["PMPI_Init_thread"], (count words wanted given), |next| start(next!()));
+macro_rules! starters {
+    ($($name:literal $arguments:tt)*) => {$(
+        export!($name, [$name], 0, false, true, $arguments, |_call, next| start(next!()));
+    )*};
+}
 
-wrap!(
-    "Finalize"() | call,
-    next | {
-        LEDGER.head.finalize = 1;
-        let result = waiting!(call, &[], 0, 0, next!());
-        LEDGER.head.finalize = 2;
-        result
-    }
-);
+starters!("MPI_Init" (count words) "PMPI_Init" (count words) "MPI_Init_thread" (count words wanted given) "PMPI_Init_thread" (count words wanted given));
+
+wrap! { "Finalize" () |call, next| {
+    LEDGER.head.finalize = 1;
+    let result = waiting!(call, [], next!());
+    LEDGER.head.finalize = 2;
+    result
+}}

@@ -7,20 +7,19 @@ use super::abi::{ABI, UNDEFINED, handle_at, mpi};
 use super::collectives::{NO_ROOT, begin};
 use super::threads::Call;
 use super::{LEDGER, history, requests, system};
-use crate::ledger::{COMMUNICATORS, Communicator, DERIVED, Group, Label, Operation, WORLD, role, spread};
+use crate::ledger::{COMMUNICATORS, Communicator, DERIVED, Group, Label, Operation, WORLD, spread};
 
-const SETS: usize = 2048;
+const SETS: usize = 1024;
 /// Open MPI translates ranks in time with the product of both groups' sizes.
 const MAX_TRANSLATION: u64 = 1 << 26;
 
-/// Places in the table, by handle.
-static mut INDEX: [[u16; 8]; SETS] = unsafe { zeroed() };
+/// By handle. A free place is null or, in the first row, points to the table's first entry.
+static mut INDEX: [[*mut Communicator; SETS]; 8] = unsafe { zeroed() };
 
 impl Group {
     #[inline(always)]
     pub(super) unsafe fn rank(&self, own: u32) -> Option<u32> {
-        let translated = || if self.ranks == 0 { own } else { *(self.ranks as *const u32).add(own as usize) };
-        (u64::from(own) < self.size).then(translated)
+        (own < self.size as u32).then(|| *(self.ranks as *const u32).add(own as usize))
     }
 
     pub(super) unsafe fn all(self) -> impl Iterator<Item = u32> {
@@ -34,7 +33,11 @@ impl Group {
     }
 
     unsafe fn copy(self) -> Option<Self> {
-        if self.ranks == 0 { Some(self) } else { Self::listing(self.size, self.all()) }
+        if self.size == 0 || self.ranks == LEDGER.head.in_order {
+            Some(self)
+        } else {
+            Self::listing(self.size, self.all())
+        }
     }
 
     /// Frees `group`. `None` if a member is of another world.
@@ -52,13 +55,19 @@ impl Group {
                 && mpi!("Group_translate_ranks", group, size, own, world, list.ranks) == 0
                 && list.all().all(|rank| rank as i32 != UNDEFINED)
         };
-        let known = list
-            .filter(is_known)
-            .and_then(|list| if list.all().eq(0..size) { Some(Self { ranks: 0, ..list }) } else { list.copy() });
-        list.inspect(|list| system::free(list.ranks as usize));
+        let known = list.filter(is_known).and_then(|list| {
+            if list.all().eq(0..size) { Some(Self { ranks: LEDGER.head.in_order, ..list }) } else { list.copy() }
+        });
+        list.inspect(|list| list.free());
         mpi!("Group_free", &raw mut group);
         mpi!("Group_free", &raw mut world);
         known
+    }
+
+    unsafe fn free(self) {
+        if self.ranks != LEDGER.head.in_order {
+            system::free(self.ranks as usize);
+        }
     }
 
     unsafe fn digest(self) -> u64 {
@@ -71,13 +80,30 @@ fn mixed(digest: u64, number: u64) -> u64 {
     product ^ product >> 32
 }
 
-/// With its place, which is 0 if it is not known.
+/// The table's first entry, if it is not known.
 #[inline(always)]
-pub unsafe fn find(handle: usize) -> (u32, &'static mut Communicator) {
-    let handle = handle as u64 & LEDGER.head.handle_mask;
-    let at = |slot: u16| LEDGER.communicators.get_unchecked_mut(usize::from(slot));
-    let slot = INDEX[spread(handle, SETS)].iter().copied().find(|&slot| at(slot).handle == handle).unwrap_or(0);
-    (slot.into(), at(slot))
+pub unsafe fn find(handle: usize) -> &'static mut Communicator {
+    #[cold]
+    #[inline(always)]
+    unsafe fn among_others(handle: u32, set: usize) -> *mut Communicator {
+        let mut all = INDEX.iter().map(|way| way[set]);
+        all.find(|own| own.as_ref().is_some_and(|own| own.handle == handle))
+            .unwrap_or(LEDGER.communicators.as_mut_ptr())
+    }
+    let set = spread(handle as u64, SETS);
+    let first = INDEX[0][set];
+    &mut *if (*first).handle == handle as u32 { first } else { among_others(handle as u32, set) }
+}
+
+unsafe fn places(handle: u32) -> impl Iterator<Item = &'static mut *mut Communicator> {
+    INDEX.iter_mut().map(move |way| &mut way[spread(handle.into(), SETS)])
+}
+
+/// Of any operation but a send. `None` once it has been freed.
+#[inline(always)]
+pub unsafe fn of(operation: &Operation) -> Option<&'static Communicator> {
+    Some(LEDGER.communicators.get_unchecked(operation.detail as usize))
+        .filter(|own| own.label.id == operation.communicator)
 }
 
 unsafe fn used() -> &'static mut [Communicator] {
@@ -88,44 +114,50 @@ unsafe fn insert(mut new: Communicator) {
     new.is_leader = (new.peers.all().chain(new.local.all()).min() == Some(LEDGER.head.rank)).into();
     system::alone(|| {
         let slot = (1..used().len()).find(|&slot| used()[slot].handle == 0).unwrap_or(used().len().max(1));
-        let entry =
-            INDEX[spread(new.handle, SETS)].iter_mut().find(|slot| **slot == 0).filter(|_| slot < COMMUNICATORS);
+        let entry = places(new.handle)
+            .find(|own| own.as_ref().is_none_or(|own| own.slot == 0))
+            .filter(|_| slot < COMMUNICATORS);
         let Some(entry) = entry else {
             // Its other members may know it.
             LEDGER.head.is_incomplete = 1;
             return release(&new);
         };
-        (LEDGER.communicators[slot], *entry) = (new, slot as u16);
+        (LEDGER.communicators[slot], *entry) =
+            (Communicator { slot: slot as u32, ..new }, &raw mut LEDGER.communicators[slot]);
         LEDGER.head.communicators = LEDGER.head.communicators.max(slot as u32 + 1);
         history::record(&new, false);
     });
 }
 
 unsafe fn release(communicator: &Communicator) {
-    system::free(communicator.peers.ranks as usize);
-    system::free(communicator.local.ranks as usize);
+    communicator.peers.free();
+    communicator.local.free();
 }
 
 /// Before MPI frees it, since another thread may get its handle from then on.
 #[inline(never)]
 unsafe extern "C" fn remove(handle: u64) {
     system::alone(|| {
-        if let (slot @ 1.., old) = find(handle as usize) {
+        if let old @ Communicator { slot: 1.., .. } = find(handle as usize) {
             history::record(old, true);
-            INDEX[spread(handle, SETS)].iter_mut().filter(|own| u32::from(**own) == slot).for_each(|own| *own = 0);
-            old.handle = 0;
+            places(old.handle)
+                .filter(|own| core::ptr::eq(**own, old))
+                .for_each(|own| *own = LEDGER.communicators.as_mut_ptr());
+            (old.handle, old.label.id) = (0, 0);
             release(old);
         }
     });
 }
 
-pub unsafe fn add_first() {
-    let (rank, size) = (LEDGER.head.rank, LEDGER.head.size.into());
-    let first =
-        |handle, id, peers| Communicator { handle: handle as u64, peers, label: Label { id, ..zeroed() }, ..zeroed() };
-    insert(first(ABI.world, WORLD, Group { ranks: 0, size }));
-    Group::listing(1, [rank].into_iter())
-        .inspect(|&peers| insert(first(ABI.alone, WORLD + 1 + u64::from(rank), peers)));
+pub unsafe fn add_first() -> Option<()> {
+    let (rank, size) = (LEDGER.head.rank, LEDGER.head.size);
+    let (all, alone) = (Group::listing(size.into(), 0..size)?, Group::listing(1, [rank].into_iter())?);
+    LEDGER.head.in_order = all.ranks;
+    INDEX[0].fill(LEDGER.communicators.as_mut_ptr());
+    for (handle, id, peers) in [(ABI.world, WORLD, all), (ABI.alone, WORLD + 1 + u64::from(rank), alone)] {
+        insert(Communicator { handle: handle as u32, peers, label: Label { id, ..zeroed() }, ..zeroed() });
+    }
+    Some(())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -149,7 +181,7 @@ unsafe fn groups_of(handle: u64) -> Option<(Group, Group)> {
     mpi!("Comm_remote_group", handle, &raw mut remote);
     let remote = Group::of(remote);
     if remote.is_none() {
-        system::free(local.ranks as usize);
+        local.free();
     }
     Some((remote?, local))
 }
@@ -162,10 +194,10 @@ unsafe fn add(result: i32, origin: &Operation, birth: Birth, address: usize) -> 
     }
     // It may have been freed in a way that is not seen.
     remove(handle);
-    let parent = &LEDGER.communicators[origin.slot as usize % COMMUNICATORS];
+    let parent = of(origin).filter(|parent| parent.slot != 0);
     let groups = match birth {
-        Birth::Copied | Birth::Split if origin.role == role::UNKNOWN => None,
-        Birth::Copied => parent.peers.copy().zip(parent.local.copy()),
+        Birth::Copied => parent.and_then(|parent| parent.peers.copy().zip(parent.local.copy())),
+        Birth::Split if parent.is_none() => None,
         _ => groups_of(handle),
     };
     let Some((peers, local)) = groups else { return result };
@@ -181,13 +213,13 @@ unsafe fn add(result: i32, origin: &Operation, birth: Birth, address: usize) -> 
     let twins = used().iter_mut().filter(|own| own.handle != 0 && own.label.id == label.id);
     let has_twin = twins.map(|twin| twin.has_twin = 1).count().min(1) as u16;
     history::note_callers(&mut label);
-    insert(Communicator { handle, peers, local, label, has_twin, ..zeroed() });
+    insert(Communicator { handle: handle as u32, peers, local, label, has_twin, ..zeroed() });
     result
 }
 
 unsafe fn apart(call: &Call, parent: usize) -> Operation {
-    let (slot, parent) = find(parent);
-    Operation { communicator: parent.label.id, call: call.number, slot, ..zeroed() }
+    let parent = find(parent);
+    Operation { communicator: parent.label.id, call: call.number, detail: parent.slot, ..zeroed() }
 }
 
 macro_rules! makers {
@@ -214,15 +246,15 @@ makers! {
 }
 
 // Both families give the handle at once.
-wrap!("Comm_idup" (comm new request) |call, next| {
+wrap! { "Comm_idup" (comm new request) |call, next| {
     let origin = begin(&call, comm, NO_ROOT);
     requests::add(add(briefly!(call, next!()), &origin, Birth::Copied, new), request, &origin)
-});
-wrap!("Comm_create_group" (comm group tag new) |call, next| add(briefly!(call, next!()), &apart(&call, comm), Birth::Agreed(tag as u32), new));
-wrap!("Intercomm_create" (comm leader bridge remote tag new) |call, next| {
+}}
+wrap! { "Comm_create_group" (comm group tag new) |call, next| add(briefly!(call, next!()), &apart(&call, comm), Birth::Agreed(tag as u32), new) }
+wrap! { "Intercomm_create" (comm leader bridge remote tag new) |call, next| {
     // Only the leaders need give the tag.
     add(briefly!(call, next!()), &apart(&call, comm), Birth::Agreed(u32::MAX), new)
-});
+}}
 
 unsafe fn before_free(address: usize) {
     if address != 0 {
@@ -230,25 +262,19 @@ unsafe fn before_free(address: usize) {
     }
 }
 
-wrap!(
-    "Comm_free"(comm) | call,
-    next | {
-        before_free(comm);
-        briefly!(call, next!())
-    }
-);
-wrap!(
-    "Comm_disconnect"(comm) | call,
-    next | {
-        before_free(comm);
-        briefly!(call, next!())
-    }
-);
-wrap!("Comm_set_name" (comm name) |call, next| {
+wrap! { "Comm_free" (comm) |call, next| {
+    before_free(comm);
+    briefly!(call, next!())
+}}
+wrap! { "Comm_disconnect" (comm) |call, next| {
+    before_free(comm);
+    briefly!(call, next!())
+}}
+wrap! { "Comm_set_name" (comm name) |call, next| {
     let result = briefly!(call, next!());
-    if let (0, (1.., communicator)) = (result, find(comm)) {
+    if let (0, communicator @ Communicator { slot: 1.., .. }) = (result, find(comm)) {
         let mut letters = CStr::from_ptr(name as *const _).to_bytes().iter();
         communicator.label.name.fill_with(|| letters.next().copied().unwrap_or(0));
     }
     result
-});
+}}

@@ -12,7 +12,6 @@ mod collectives;
 mod communicators;
 mod history;
 mod messages;
-#[cfg(feature = "openmp")]
 mod openmp;
 mod requests;
 mod system;
@@ -22,8 +21,11 @@ use core::ffi::CStr;
 
 use crate::ledger::Ledger;
 
-#[unsafe(export_name = "dbg_ledger")]
 static mut LEDGER: Ledger = unsafe { core::mem::zeroed() };
+
+/// What is exported itself would cost a load at each use.
+#[unsafe(export_name = "dbg_ledger")]
+static mut ADDRESS: *const Ledger = &raw const LEDGER;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -31,17 +33,13 @@ static ON_LOAD: unsafe extern "C" fn() = leave_environment;
 
 /// The agent has added a variable for the loader. Neither the program nor its children should see it.
 unsafe extern "C" fn leave_environment() {
-    let (mut kept, mut next) = (system::environ, system::environ);
-    while !next.is_null() && !(*next).is_null() {
-        let variable = CStr::from_ptr(*next).to_bytes();
-        if !(variable.starts_with(b"LD_PRELOAD=") && system::contains(variable, crate::FILE_STEM)) {
-            *kept = *next;
-            kept = kept.add(1);
-        }
-        next = next.add(1);
-    }
-    if kept != next {
-        *kept = core::ptr::null();
+    let is_own = |variable: &[u8]| variable.starts_with(b"LD_PRELOAD=") && system::contains(variable, crate::FILE_STEM);
+    let all = system::environ;
+    let mut variables = (0..).take_while(|&index| !all.is_null() && !(*all.add(index)).is_null());
+    if let Some(own) = variables.find(|&index| is_own(CStr::from_ptr(*all.add(index)).to_bytes())) {
+        // The list keeps its end, since some programs seek the kernel's vector behind that.
+        all.copy_to(all.add(1), own);
+        system::environ = all.add(1);
     }
 }
 

@@ -14,12 +14,12 @@ unsafe fn take(call: &Call, lock: usize) {
     if let Some(entry) = thread.held.get_mut(thread.held_count as usize) {
         *entry = lock as u64;
     }
-    thread.held_count += 1;
+    thread.held_count = thread.held_count.saturating_add(1);
 }
 
 #[inline(always)]
-unsafe fn release(lock: usize) {
-    let thread = &mut *Call::new(LOCK).thread;
+unsafe fn release(call: &Call, lock: usize) {
+    let thread = &mut *call.thread;
     match thread.held.get_mut(..thread.held_count as usize) {
         Some([others @ .., last]) if *last == lock as u64 || others.contains(&(lock as u64)) => {
             if let Some(own) = others.iter_mut().find(|own| **own == lock as u64) {
@@ -31,15 +31,11 @@ unsafe fn release(lock: usize) {
     }
 }
 
+/// One of LLVM's functions may call another, so each may be an inner name.
 macro_rules! takers {
     ($($name:literal $arguments:tt => $kind:ident, $lock:expr;)*) => {$(
-        export!($name, [$name], $arguments, |next| {
-            let call = Call::new($kind);
-            // One of LLVM's calls another, and the lock is released only once.
-            if call.is_repeated() {
-                return next!();
-            }
-            let result = waiting!(call, &[], $lock, 0, next!());
+        export!($name, [$name], $kind, true, true, $arguments, |call, next| {
+            let result = waiting!(call, [], @of ($lock, 1), next!());
             take(&call, $lock);
             result
         });
@@ -48,10 +44,10 @@ macro_rules! takers {
 
 macro_rules! testers {
     ($($name:literal)*) => {$(
-        export!($name, [$name], (lock), |next| {
-            let is_taken = next!();
+        export!($name, [$name], LOCK, true, true, (lock), |call, next| {
+            let is_taken = briefly!(call, next!());
             if is_taken != 0 {
-                take(&Call::new(LOCK), lock);
+                take(&call, lock);
             }
             is_taken
         });
@@ -60,11 +56,8 @@ macro_rules! testers {
 
 macro_rules! releasers {
     ($($name:literal $arguments:tt => $kind:ident, $lock:expr;)*) => {$(
-        export!($name, [$name], $arguments, |next| {
-            let call = Call::new($kind);
-            if !call.is_repeated() {
-                release($lock);
-            }
+        export!($name, [$name], $kind, true, true, $arguments, |call, next| {
+            release(&call, $lock);
             briefly!(call, next!())
         });
     )*};

@@ -1,14 +1,16 @@
 //! The table of pending requests, and the calls that start and complete them.
 
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use super::abi::{ABI, Status, handle_at};
-use super::messages::{count_received, count_sent};
+use super::messages::{count_received, count_sent, needs_status};
 use super::{LEDGER, system};
 use crate::ledger::flag::{CANCELLED, INACTIVE, PERSISTENT};
 use crate::ledger::{Operation, REQUEST_SETS, Request, SUPERSEDED, role, spread};
 
+/// Once a request has had a wildcard. Filling in statuses costs MPI some time.
+static NEEDS_STATUSES: AtomicBool = AtomicBool::new(false);
 /// How many entries are marked so.
 static SUPERSEDED_COUNT: AtomicU32 = AtomicU32::new(0);
 
@@ -35,6 +37,9 @@ unsafe fn known(address: usize) -> Option<*mut Request> {
 #[inline(always)]
 pub unsafe fn add(result: i32, address: usize, operation: &Operation) -> i32 {
     if result == 0 {
+        if operation.role == role::RECEIVE && needs_status(operation) {
+            NEEDS_STATUSES.store(true, Ordering::Relaxed);
+        }
         let handle = handle_at(address);
         let first = LEDGER.requests[spread(handle, REQUEST_SETS)].as_mut_ptr();
         if entry(handle, handle).is_none() && claim(first, handle) {
@@ -86,9 +91,9 @@ unsafe fn remove(request: *mut Request) {
 unsafe fn complete(handle: u64, status: usize) {
     let superseded =
         (SUPERSEDED_COUNT.load(Ordering::Acquire) != 0).then(|| entry(handle, handle | SUPERSEDED)).flatten();
-    let Some(request) = superseded.or_else(|| entry(handle, handle)).filter(|_| handle != 0) else { return };
+    let Some(request) = superseded.or_else(|| entry(handle, handle)) else { return };
     let flags = (*request).operation.flags;
-    if flags & (CANCELLED | INACTIVE) == 0 {
+    if flags & (CANCELLED | INACTIVE) == 0 && (*request).operation.role == role::RECEIVE {
         count_received(&(*request).operation, status);
     }
     if flags & PERSISTENT == 0 {
@@ -121,7 +126,7 @@ impl Copies {
         for index in 0..count {
             *(handles as *mut u64).add(index) = handle_at(requests + index * ABI.handle_size);
         }
-        if *statuses == ABI.no_status && count > 0 {
+        if NEEDS_STATUSES.load(Ordering::Relaxed) && *statuses == ABI.no_status && count > 0 {
             *statuses = handles + count * size_of::<u64>();
         }
         Self { handles, count }
@@ -157,7 +162,7 @@ macro_rules! completing {
     ($how:ident $call:ident, $next:ident, $count:expr, $requests:ident, $statuses:ident, |$copies:ident| $note:expr) => {{
         let mut room = Room::uninit();
         let $copies = Copies::of(&mut room, $count, $requests, &mut $statuses);
-        let result = completing!(@$how $call, $copies, $next!());
+        let result = completing!(@$how $call, $copies, $next);
         if result == 0 {
             $note;
         } else {
@@ -169,32 +174,32 @@ macro_rules! completing {
         }
         result
     }};
-    (@waits $call:ident, $copies:ident, $work:expr) => { waiting!($call, &[], $copies.handles, $copies.count, $work) };
-    (@tests $call:ident, $copies:ident, $work:expr) => { briefly!($call, $work) };
+    (@waits $call:ident, $copies:ident, $next:ident) => { waiting!($call, [], @of ($copies.handles, $copies.count), $next!()) };
+    (@tests $call:ident, $copies:ident, $next:ident) => { briefly!($call, $next!()) };
 }
 
-wrap!("Wait" (request status) |call, next| completing!(waits call, next, 1, request, status, |copies| copies.complete(0, status)));
-wrap!("Waitall" (count requests statuses) |call, next| {
+wrap! { "Wait" (request status) |call, next| completing!(waits call, next, 1, request, status, |copies| copies.complete(0, status)) }
+wrap! { "Waitall" (count requests statuses) |call, next| {
     completing!(waits call, next, count, requests, statuses, |copies| copies.complete_all(statuses))
-});
-wrap!("Waitany" (count requests index status) |call, next| {
+}}
+wrap! { "Waitany" (count requests index status) |call, next| {
     completing!(waits call, next, count, requests, status, |copies| copies.complete(number_at(index), status))
-});
-wrap!("Waitsome" (count requests done indices statuses) |call, next| {
+}}
+wrap! { "Waitsome" (count requests done indices statuses) |call, next| {
     completing!(waits call, next, count, requests, statuses, |copies| copies.complete_some(done, indices, statuses))
-});
-wrap!("Test" (request is_done status) |call, next| {
+}}
+wrap! { "Test" (request is_done status) |call, next| {
     completing!(tests call, next, 1, request, status, |copies| if number_at(is_done) != 0 { copies.complete(0, status) })
-});
-wrap!("Testall" (count requests is_done statuses) |call, next| {
+}}
+wrap! { "Testall" (count requests is_done statuses) |call, next| {
     completing!(tests call, next, count, requests, statuses, |copies| if number_at(is_done) != 0 { copies.complete_all(statuses) })
-});
-wrap!("Testany" (count requests index is_done status) |call, next| {
+}}
+wrap! { "Testany" (count requests index is_done status) |call, next| {
     completing!(tests call, next, count, requests, status, |copies| if number_at(is_done) != 0 { copies.complete(number_at(index), status) })
-});
-wrap!("Testsome" (count requests done indices statuses) |call, next| {
+}}
+wrap! { "Testsome" (count requests done indices statuses) |call, next| {
     completing!(tests call, next, count, requests, statuses, |copies| copies.complete_some(done, indices, statuses))
-});
+}}
 
 #[inline(always)]
 unsafe fn start(address: usize) {
@@ -204,32 +209,23 @@ unsafe fn start(address: usize) {
     }
 }
 
-wrap!(
-    "Start"(request) | call,
-    next | {
-        start(request);
-        briefly!(call, next!())
-    }
-);
-wrap!("Startall" (count requests) |call, next| {
+wrap! { "Start" (request) |call, next| {
+    start(request);
+    briefly!(call, next!())
+}}
+wrap! { "Startall" (count requests) |call, next| {
     (0..if requests == 0 { 0 } else { count as i32 }).for_each(|index| start(requests + index as usize * ABI.handle_size));
     briefly!(call, next!())
-});
-wrap!(
-    "Cancel"(request) | call,
-    next | {
-        known(request).inspect(|&own| (*own).operation.flags |= CANCELLED);
-        briefly!(call, next!())
+}}
+wrap! { "Cancel" (request) |call, next| {
+    known(request).inspect(|&own| (*own).operation.flags |= CANCELLED);
+    briefly!(call, next!())
+}}
+wrap! { "Request_free" (request) |call, next| {
+    if let Some(own) = known(request) {
+        let Operation { role, flags, .. } = (*own).operation;
+        LEDGER.head.hides_receives |= u32::from(role == role::RECEIVE && flags & (INACTIVE | CANCELLED) == 0);
+        remove(own);
     }
-);
-wrap!(
-    "Request_free"(request) | call,
-    next | {
-        if let Some(own) = known(request) {
-            let Operation { role, flags, .. } = (*own).operation;
-            LEDGER.head.hides_receives |= u32::from(role == role::RECEIVE && flags & (INACTIVE | CANCELLED) == 0);
-            remove(own);
-        }
-        briefly!(call, next!())
-    }
-);
+    briefly!(call, next!())
+}}

@@ -17,6 +17,9 @@ unsafe extern "C" {
     pub fn calloc(count: usize, size: usize) -> usize;
     pub fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     fn dladdr(address: usize, info: &mut [*const c_char; 4]) -> c_int;
+    /// The linker's name for this library's start.
+    static __ehdr_start: u8;
+    pub fn dlclose(library: usize) -> c_int;
     pub fn dlerror() -> usize;
     pub fn dlopen(path: *const c_char, flags: c_int) -> usize;
     pub fn dlsym(library: usize, name: *const c_char) -> usize;
@@ -30,6 +33,10 @@ unsafe extern "C" {
 pub unsafe fn file_at(address: usize) -> Option<&'static core::ffi::CStr> {
     let mut info = [core::ptr::null(); 4];
     (dladdr(address, &mut info) != 0 && !info[0].is_null()).then(|| core::ffi::CStr::from_ptr(info[0]))
+}
+
+pub fn is_own(address: usize) -> bool {
+    ((&raw const __ehdr_start).addr()..(&raw const super::LEDGER).addr()).contains(&address)
 }
 
 pub fn contains(text: &[u8], part: &str) -> bool {
@@ -69,18 +76,26 @@ global_asm!(
     ".text"
 );
 
-/// A word that each thread has its own of.
+/// A word that each thread has its own of. With a value, it is set first.
 #[inline(always)]
-pub unsafe fn thread_word() -> *mut usize {
-    let address: *mut usize;
+pub unsafe fn thread_word(new: Option<usize>) -> usize {
+    let (place, word): (usize, usize);
     #[cfg(target_arch = "x86_64")]
-    asm!("mov {0}, fs:0", "add {0}, [rip + dbg_thread@GOTTPOFF]", out(reg) address, options(nostack, pure, nomem));
+    {
+        asm!("mov {}, [rip + dbg_thread@GOTTPOFF]", out(reg) place, options(nostack, pure, nomem));
+        new.inspect(|&new| asm!("mov fs:[{}], {}", in(reg) place, in(reg) new, options(nostack)));
+        asm!("mov {}, fs:[{}]", lateout(reg) word, in(reg) place, options(nostack, readonly));
+    }
     #[cfg(target_arch = "aarch64")]
-    asm!(
-        "adrp {0}, :gottprel:dbg_thread", "ldr {0}, [{0}, :gottprel_lo12:dbg_thread]", "mrs {1}, tpidr_el0", "add {0}, {0}, {1}",
-        out(reg) address, out(reg) _, options(nostack, pure, nomem)
-    );
-    address
+    {
+        asm!(
+            "adrp {0}, :gottprel:dbg_thread", "ldr {0}, [{0}, :gottprel_lo12:dbg_thread]", "mrs {1}, tpidr_el0", "add {0}, {0}, {1}",
+            out(reg) place, out(reg) _, options(nostack, pure, nomem)
+        );
+        new.inspect(|&new| *(place as *mut usize) = new);
+        word = *(place as *const usize);
+    }
+    word
 }
 
 /// The program counter and the frame pointer.
@@ -95,7 +110,12 @@ pub unsafe fn here() -> (u64, u64) {
     (pc, frame_pointer)
 }
 
+/// The innermost return address outside this library, all of whose functions keep frame pointers.
 #[inline(always)]
-pub unsafe fn return_address() -> usize {
-    *(here().1 as *const usize).add(1)
+pub unsafe fn caller() -> usize {
+    let mut frame = here().1 as *const [usize; 2];
+    while is_own((*frame)[1]) {
+        frame = (*frame)[0] as *const _;
+    }
+    (*frame)[1]
 }

@@ -4,13 +4,11 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{Ordering, compiler_fence};
 
 use super::{LEDGER, system};
-use crate::ledger::{CALL_SHIFT, Operation, THREADS, Thread, Wait};
+use crate::ledger::{Operation, THREADS, Thread, Wait};
 
 pub struct Call {
     pub thread: *mut Thread,
     pub number: u16,
-    /// The call that this one is made in, by a callback or a tool.
-    outer: u64,
 }
 
 /// Each new thread looks at so many entries for one whose thread has ended.
@@ -35,61 +33,69 @@ unsafe extern "C" fn enrol() -> *mut Thread {
         LEDGER.head.threads = used.max(index + 1);
         thread
     });
-    *system::thread_word() = thread as usize;
-    thread
+    system::thread_word(Some(thread as usize)) as *mut Thread
+}
+
+/// The thread's entry, made on first need.
+#[inline(always)]
+pub unsafe fn own() -> *mut Thread {
+    match system::thread_word(None) {
+        0 => enrol(),
+        address => address as *mut Thread,
+    }
+}
+
+/// Lets a call through its gate, and then goes back to any that it is made in, by a callback or a tool.
+#[inline(always)]
+pub unsafe fn with_current(thread: *mut Thread, gate: u64, work: impl FnOnce() -> i32) -> i32 {
+    let (current, call) = ((*thread).current, (*thread).call);
+    (&raw mut (*thread).current).write_volatile(gate);
+    let result = work();
+    (&raw mut (*thread).call).write_volatile(call);
+    (&raw mut (*thread).current).write_volatile(current);
+    result
 }
 
 impl Call {
     #[inline(always)]
-    pub unsafe fn new(number: u16) -> Self {
-        let thread = match *system::thread_word() {
-            0 => enrol(),
-            address => address as *mut Thread,
-        };
-        Self { thread, number, outer: (*thread).current }
-    }
-
-    /// `None` where nothing is recorded: without MPI, and when another tool passes on a call that is recorded already.
-    #[inline(always)]
-    pub unsafe fn of_mpi(number: u16, is_inner_name: bool) -> Option<Self> {
-        if LEDGER.head.handle_mask == 0 {
-            return None;
-        }
-        Some(Self::new(number)).filter(|call| !is_inner_name || !call.is_repeated())
+    pub unsafe fn through(gate: u64, number: u16) -> Option<Self> {
+        let thread = system::thread_word(None) as *mut Thread;
+        (!thread.is_null() && (*thread).current == gate).then_some(Self { thread, number })
     }
 
     #[inline(always)]
-    pub fn is_repeated(&self) -> bool {
-        self.outer >> CALL_SHIFT == u64::from(self.number)
-    }
-
-    #[inline(always)]
-    pub unsafe fn enter(&self, wait: usize) {
+    unsafe fn enter(&self, current: u64) {
+        (*self.thread).call = self.number;
         compiler_fence(Ordering::Release);
-        (&raw mut (*self.thread).current).write_volatile(u64::from(self.number) << CALL_SHIFT | wait as u64);
+        (&raw mut (*self.thread).current).write_volatile(current);
     }
 
+    #[inline(always)]
+    pub unsafe fn enter_briefly(&self) {
+        self.enter(1);
+    }
+
+    /// `objects` are an address and a count.
     #[inline(always)]
     pub unsafe fn enter_wait(
         &self,
         wait: &mut MaybeUninit<Wait>,
         operations: &[Operation],
-        object: usize,
-        count: usize,
+        objects: Option<(usize, usize)>,
     ) {
         let wait = wait.as_mut_ptr();
         ((*wait).pc, (*wait).frame_pointer) = system::here();
-        ((*wait).object, (*wait).count) = (object as u64, count as u64);
+        objects.inspect(|&(address, count)| ((*wait).object, (*wait).count) = (address as u64, count as u64));
         for (index, operation) in operations.iter().enumerate() {
             (*wait).operations[index] = *operation;
         }
         (*self.thread).sequence += 1;
-        self.enter(wait as usize);
+        self.enter(wait as u64);
     }
 
     #[inline(always)]
     pub unsafe fn leave(&self) {
-        (&raw mut (*self.thread).current).write_volatile(self.outer);
+        (&raw mut (*self.thread).current).write_volatile(0);
         compiler_fence(Ordering::SeqCst);
     }
 }

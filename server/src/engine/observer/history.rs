@@ -26,10 +26,10 @@ pub fn now() -> Duration {
 }
 
 pub fn alive(ledger: &Reader, tracee: &Tracee) -> Vec<Communicator> {
-    let all = if ledger.head.finalize > 1 { Vec::new() } else { ledger.communicators() };
+    let all = if ledger.head.finalize > 1 { &[] } else { ledger.communicators() };
     all.iter()
         .filter(|own| own.label.id == WORLD || own.label.id & DERIVED != 0)
-        .map(|own| describe(&own.label, &all, Some(tracee)))
+        .map(|own| describe(&own.label, all, Some(tracee)))
         .collect()
 }
 
@@ -73,8 +73,7 @@ fn change(event: &ledger::Event, communicator: Communicator) -> Change {
 impl Observer {
     /// Tells the session what is new in a ledger's history.
     pub(super) fn collect(&self, subject: &Subject, ledger: &Reader) {
-        let (tracee, alive) =
-            (LazyCell::new(|| Tracee::peek(subject.pid).ok()), LazyCell::new(|| ledger.communicators()));
+        let tracee = LazyCell::new(|| Tracee::peek(subject.live_thread()).ok());
         let (mut position, mut steps) = (subject.history.locked(), Vec::new());
         for turn in position.turn.max(ledger.head.steps.saturating_sub(STEPS as u64 - 1))..ledger.head.steps {
             let Some(step) = ledger.step(turn) else { break };
@@ -84,7 +83,9 @@ impl Observer {
                 .iter()
                 .take(step.created as usize + step.freed as usize)
                 .skip(created as usize + freed as usize);
-            let changes = events.map(|event| change(event, describe(&event.label, &alive, tracee.as_ref()))).collect();
+            let changes = events
+                .map(|event| change(event, describe(&event.label, ledger.communicators(), tracee.as_ref())))
+                .collect();
             let new = Step {
                 created: step.created.saturating_sub(created).into(),
                 freed: step.freed.saturating_sub(freed).into(),

@@ -1,16 +1,16 @@
 //! Reads the interposer's ledger out of a rank, which may be writing to it.
 
+use std::cell::OnceCell;
 use std::mem::offset_of;
 
 use dbg_interposer::calls;
 use dbg_interposer::ledger::*;
 use dbg_protocol::waits::{Books, Survey, Turns};
 use dbg_protocol::{Rank, RankSet};
-use object::{Object, ObjectSymbol};
 use procfs::process::{MMapPath, Process};
 use zerocopy::FromBytes;
 
-use super::preload::LIBRARIES;
+use super::library;
 use crate::engine::native::tracee::Memory;
 use crate::program::file_name;
 
@@ -18,15 +18,14 @@ pub struct Reader<'a> {
     memory: &'a Memory,
     address: u64,
     pub head: Head,
+    communicators: OnceCell<Vec<Communicator>>,
 }
 
-/// Only that of this build, whose layout is known.
+/// Where its address is. Only that of this build, whose layout is known.
 pub fn locate(pid: i32) -> Option<u64> {
     Process::new(pid).ok()?.maps().ok()?.into_iter().filter(|map| map.offset == 0).find_map(|map| {
         let MMapPath::Path(path) = &map.pathname else { return None };
-        let library = LIBRARIES.iter().find(|library| file_name(path).starts_with(&library.name))?;
-        let file = object::File::parse(library.bytes).ok()?;
-        Some(map.address.0 + file.dynamic_symbols().find(|symbol| symbol.name() == Ok(SYMBOL))?.address())
+        file_name(path).starts_with(&*library::NAME).then(|| Some(map.address.0 + library::ledger_offset()?))?
     })
 }
 
@@ -62,7 +61,13 @@ pub fn unless_any(number: u32) -> Option<u32> {
 
 impl<'a> Reader<'a> {
     pub fn open(memory: &'a Memory, address: u64) -> Option<Self> {
-        Some(Self { memory, address, head: Head::read_from_bytes(&memory.read(address, size_of::<Head>())).ok()? })
+        let address = memory.word(address)?;
+        Some(Self {
+            memory,
+            address,
+            head: Head::read_from_bytes(&memory.read(address, size_of::<Head>())).ok()?,
+            communicators: OnceCell::new(),
+        })
     }
 
     /// As many as can be read.
@@ -81,23 +86,17 @@ impl<'a> Reader<'a> {
         self.table(offset_of!(Ledger, threads), 0, THREADS.min(self.head.threads as usize))
     }
 
-    pub fn communicators(&self) -> Vec<Communicator> {
-        let mut all: Vec<Communicator> =
-            self.table(offset_of!(Ledger, communicators), 0, COMMUNICATORS.min(self.head.communicators as usize));
-        all.retain(|own| own.handle != 0);
-        all
-    }
-
-    /// `None` once it has been freed.
-    pub fn communicator_of(&self, operation: &Operation) -> Option<Communicator> {
-        let own: Communicator =
-            self.table(offset_of!(Ledger, communicators), operation.slot as usize % COMMUNICATORS, 1).pop()?;
-        (own.handle != 0 && own.label.id == operation.communicator).then_some(own)
+    pub fn communicators(&self) -> &[Communicator] {
+        self.communicators.get_or_init(|| {
+            let all: Vec<Communicator> =
+                self.table(offset_of!(Ledger, communicators), 0, COMMUNICATORS.min(self.head.communicators as usize));
+            all.into_iter().filter(|own| own.handle != 0).collect()
+        })
     }
 
     pub fn ranks(&self, group: Group) -> RankSet {
         let size = group.size.min(self.head.size.into());
-        if group.ranks == 0 {
+        if group.ranks == self.head.in_order {
             RankSet::all(size as u32)
         } else {
             self.many::<u32>(group.ranks, size as usize).into_iter().collect()
@@ -120,7 +119,7 @@ impl<'a> Reader<'a> {
 
     /// Without a survey, all of them. `None` until MPI has started.
     pub fn books(&self, survey: Option<&Survey>) -> Option<Books> {
-        let head = Some(&self.head).filter(|head| head.handle_mask != 0)?;
+        let head = Some(&self.head).filter(|head| head.has_started != 0)?;
         let mut books = Books {
             size: head.size,
             // A program that has threads though it has asked for none keeps no promise.

@@ -2,6 +2,7 @@
 
 mod history;
 mod ledger;
+mod library;
 mod locks;
 mod operations;
 pub mod preload;
@@ -47,8 +48,17 @@ struct Subject {
 }
 
 impl Subject {
+    /// The main thread tells nothing of the process once it has ended.
+    fn live_thread(&self) -> i32 {
+        let is_alive = |tid: &i32| std::fs::read_link(format!("/proc/{tid}/exe")).is_ok();
+        Some(self.pid)
+            .filter(is_alive)
+            .or_else(|| crate::sys::process::threads(self.pid).ok()?.into_iter().find(is_alive))
+            .unwrap_or(self.pid)
+    }
+
     fn ledger<'a>(&self, memory: &'a Memory) -> Option<Reader<'a>> {
-        Reader::open(memory, (*self.ledger.get_or_init(|| ledger::locate(self.pid)))?)
+        Reader::open(memory, (*self.ledger.get_or_init(|| ledger::locate(self.live_thread())))?)
     }
 }
 
@@ -81,7 +91,7 @@ impl Observer {
         let Some(subject) = self.subject(rank) else { return };
         subject.ages.locked().set_running(state.is_running());
         if let Some(Reason::Exiting { .. }) = state.reason()
-            && let Ok(memory) = Memory::of(subject.pid)
+            && let Ok(memory) = Memory::of(subject.live_thread())
             && let Some(ledger) = subject.ledger(&memory)
         {
             self.collect(&subject, &ledger);
@@ -132,7 +142,7 @@ impl Observer {
     pub fn answer_from_outside(self: &Arc<Self>, id: RequestId, rank: Rank, observation: &Observation) {
         let (own, observation) = (self.clone(), observation.clone());
         let work = move || {
-            let answer = match own.subject(rank).map(|subject| Tracee::peek(subject.pid)) {
+            let answer = match own.subject(rank).map(|subject| Tracee::peek(subject.live_thread())) {
                 Some(Ok(mut tracee)) => own.answer(rank, &observation, &mut tracee),
                 Some(Err(error)) if error.kind() == std::io::ErrorKind::PermissionDenied => Err(anyhow::anyhow!(
                     crate::program::refusal::why_untraceable(own.subject(rank).map_or(0, |subject| subject.pid))

@@ -1,7 +1,7 @@
 //! From the ledger's record of a call to what it needs of other ranks.
 
-use dbg_interposer::calls::{self, number};
-use dbg_interposer::ledger::{self, CALL_SHIFT, Thread, flag, role};
+use dbg_interposer::calls;
+use dbg_interposer::ledger::{self, FIRST_ADDRESS, OUTSIDE, Thread, flag, role};
 use dbg_protocol::RankSet;
 use dbg_protocol::waits::{Cause, Need, Operation};
 
@@ -16,24 +16,24 @@ pub struct Record {
 
 /// A longer list of requests is cut, and then proves less.
 const MAX_REQUESTS: usize = 4096;
+/// Of elements. MPIs send less than this ahead of its receive.
+const LARGE: u32 = 1 << 16;
 
 impl Reader<'_> {
     pub fn record(&self, thread: &Thread) -> Option<Record> {
-        let address = Some(thread.current & ((1 << CALL_SHIFT) - 1)).filter(|&address| address != 0)?;
-        Some(Record {
-            call: (thread.current >> CALL_SHIFT) as u16,
-            sequence: thread.sequence,
-            wait: self.many(address, 1).pop()?,
-        })
+        let address = Some(thread.current).filter(|&address| address >= FIRST_ADDRESS)?;
+        Some(Record { call: thread.call, sequence: thread.sequence, wait: self.many(address, 1).pop()? })
     }
 
     /// Of an MPI call.
     pub fn cause(&self, Record { call, wait, .. }: &Record) -> Cause {
-        let count = wait.count as usize;
-        let recorded: Vec<_> = match wait.object {
-            _ if *call == const { number("Finalize") } => return Cause::Finalize,
-            0 => wait.operations.iter().take(count).copied().map(Some).collect(),
-            address => {
+        let (name, count) = (calls::name(*call).unwrap_or_default(), wait.count as usize);
+        let recorded: Vec<_> = match name {
+            "Finalize" => return Cause::Finalize,
+            "Sendrecv" | "Sendrecv_replace" => wait.operations.map(Some).into(),
+            _ if !name.starts_with("Wait") => vec![Some(wait.operations[0])],
+            _ => {
+                let address = wait.object;
                 let handles = self
                     .many::<u64>(address, count.min(MAX_REQUESTS))
                     .into_iter()
@@ -49,7 +49,7 @@ impl Reader<'_> {
         };
         let operations =
             recorded.iter().filter_map(|own| own.as_ref().map_or(Some(unknown.clone()), |own| self.operation(own)));
-        if [const { number("Waitany") }, const { number("Waitsome") }].contains(call) {
+        if ["Waitany", "Waitsome"].contains(&name) {
             Cause::AnyOf(operations.collect())
         } else {
             Cause::AllOf(operations.collect())
@@ -58,17 +58,21 @@ impl Reader<'_> {
 
     /// `None` if it needs nothing.
     pub fn operation(&self, own: &ledger::Operation) -> Option<Operation> {
-        let (communicator, peer) = (self.communicator_of(own), unless_any(own.peer));
+        let communicator = self.communicators().iter().find(|other| other.label.id == own.communicator);
+        let peer = Some(own.peer).filter(|peer| peer & OUTSIDE == 0);
+        let is_any = own.role != role::SEND && u64::from(own.peer) == self.head.any_source;
         let need = match (own.role, peer, &communicator) {
             _ if own.role == role::DONE || own.flags & (flag::INACTIVE | flag::BUFFERED) != 0 => return None,
-            _ if own.flags & flag::CANCELLED != 0 => Need::Unknown,
-            (role::SEND, Some(to), _) => {
-                Need::Send { to, tag: own.tag as i32, is_held: own.flags & flag::NEEDS_RECEIVE != 0 }
-            }
+            _ if own.flags & flag::CANCELLED != 0 || own.communicator == 0 => Need::Unknown,
+            (role::SEND | role::RECEIVE | role::PROBE, None, _) if !is_any => return None,
+            (role::SEND, Some(to), _) => Need::Send {
+                to,
+                tag: own.tag as i32,
+                is_held: own.flags & flag::SYNCHRONOUS != 0 || own.detail >= LARGE,
+            },
             (role::RECEIVE | role::PROBE, ..) => {
                 let from = peer.map(RankSet::one).or_else(|| Some(self.ranks(communicator?.peers)));
-                let (is_any, tag, is_probe) =
-                    (peer.is_none(), unless_any(own.tag).map(|tag| tag as i32), own.role == role::PROBE);
+                let (tag, is_probe) = (unless_any(own.tag).map(|tag| tag as i32), own.role == role::PROBE);
                 from.map_or(Need::Unknown, |from| Need::Receive { from, is_any, tag, is_probe })
             }
             (role::COLLECTIVE, root, Some(communicator)) if communicator.has_twin == 0 => {

@@ -3,81 +3,34 @@
 //! The variable for that is added when the rank becomes the program, so scripts and launchers never see it,
 //! and the program is known: whether it can load the library, and what must come before it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use dbg_interposer::FILE_STEM;
-use rustix::fs::{StatVfsMountFlags, statvfs};
 
+use super::library::{self, Edition, Mpi};
 use crate::endian::bytes_of;
 use crate::engine::code::{self, OPENMP_LIBRARIES};
 use crate::engine::native::cpu;
 use crate::engine::native::tracee::{GENERAL_SET, Memory};
 use crate::program::elf::Linking;
 use crate::program::{self, file_id};
-use crate::records::Records;
 use crate::symbols::Memo;
 use crate::sys::ptrace;
 use crate::ticket::Ticket;
-
-pub struct Library {
-    pub name: String,
-    pub bytes: &'static [u8],
-    path: OnceLock<Result<PathBuf, String>>,
-}
-
-/// For MPI, and for OpenMP too. Where a program brings its OpenMP later, it may bring two, and their locks must not be mixed.
-pub static LIBRARIES: LazyLock<[Library; 2]> = LazyLock::new(|| {
-    let all: [&[u8]; 2] =
-        [include_bytes!(concat!(env!("OUT_DIR"), "/mpi.so")), include_bytes!(concat!(env!("OUT_DIR"), "/openmp.so"))];
-    all.map(|bytes| {
-        let digest = hex::encode(&ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..6]);
-        Library { name: format!("{FILE_STEM}{digest}.so"), bytes, path: OnceLock::new() }
-    })
-});
 
 pub struct Preloader {
     /// The folder that all nodes share.
     shared: PathBuf,
     /// Whether a launcher runs the ranks, so that they may load MPI later.
     is_parallel: bool,
-}
-
-impl Library {
-    /// It stays, since whoever looks at the rank later needs it.
-    fn install(&self, base: &Path) -> Result<PathBuf> {
-        let folder = Records::open(base.to_str())?.into_folder();
-        let path = folder.join(&self.name);
-        ensure!(
-            !path.to_string_lossy().contains([' ', ':', '$']),
-            "the loader cannot take the path {}",
-            path.display()
-        );
-        ensure!(
-            !statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC),
-            "{} is mounted noexec",
-            folder.display()
-        );
-        if std::fs::read(&path).ok().as_deref() != Some(self.bytes) {
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(self.bytes)?;
-            // Another node may be running its own copy by now, which must not go.
-            if let Err(refused) = file.persist_noclobber(&path)
-                && std::fs::read(&path)? != self.bytes
-            {
-                refused.file.persist(&path)?;
-            }
-        }
-        Ok(path)
-    }
+    installed: Memo<Edition, Result<PathBuf, String>>,
 }
 
 impl Preloader {
     pub fn of(ticket: &Ticket) -> Self {
         let shared = Path::new(&ticket.card).ancestors().nth(2).map(PathBuf::from).unwrap_or_default();
-        Self { shared, is_parallel: ticket.launcher != crate::launcher::table::PLAIN.name }
+        Self { shared, installed: Memo::default(), is_parallel: ticket.launcher != crate::launcher::table::PLAIN.name }
     }
 
     /// For a tracee of this thread, at the stop after its `exec`.
@@ -86,20 +39,26 @@ impl Preloader {
         static PROGRAMS: LazyLock<Memo<FileId, Option<Linking>>> = LazyLock::new(Memo::default);
         let (executable, root) = (PathBuf::from(format!("/proc/{pid}/exe")), format!("/proc/{pid}/root"));
         let Some(linking) = PROGRAMS.get(file_id(&executable), || Linking::read(&executable)) else { return Ok(()) };
-        let has_openmp = linking.needed.iter().any(|name| code::is_among(name, OPENMP_LIBRARIES));
-        let library = &LIBRARIES[usize::from(has_openmp)];
-        if library.bytes.is_empty()
-            || !(self.is_parallel || has_openmp || linking.needed.iter().any(|name| name.starts_with("libmpi")))
-        {
+        let links_mpi = linking.needed.iter().any(|name| name.starts_with("libmpi"));
+        let mpi = if links_mpi {
+            Mpi::Linked
+        } else if self.is_parallel {
+            Mpi::Possible
+        } else {
+            Mpi::Absent
+        };
+        let edition =
+            Edition { mpi, links_openmp: linking.needed.iter().any(|name| code::is_among(name, OPENMP_LIBRARIES)) };
+        if library::BYTES.is_empty() || mpi == Mpi::Absent && !edition.links_openmp {
             return Ok(());
         }
         let install = || {
-            library
+            edition
                 .install(&self.shared)
-                .or_else(|_| library.install(&std::env::temp_dir()))
+                .or_else(|_| edition.install(&std::env::temp_dir()))
                 .map_err(|error| format!("{error:#}"))
         };
-        let path = library.path.get_or_init(install).clone().map_err(anyhow::Error::msg)?;
+        let path = self.installed.get(edition, install).clone().map_err(anyhow::Error::msg)?;
         let inside = format!("{root}{}", path.display());
         ensure!(program::same_file(inside.as_ref(), &path), "the rank's container does not show {}", path.display());
 

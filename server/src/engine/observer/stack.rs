@@ -80,6 +80,18 @@ impl Unwound {
         self.libraries().iter().any(|(library, _)| code::is_among(library, stems))
     }
 
+    /// Of a thread without code of the user's: whether it is OpenMP's, or the C library's for timers and the like.
+    pub fn may_call_back(&self, is_team_at_work: bool) -> bool {
+        let is_of_libc = self.libraries().iter().all(|(library, _)| code::is_among(library, "libc librt libpthread"));
+        is_of_libc || is_team_at_work && self.is_in(code::OPENMP_LIBRARIES)
+    }
+
+    pub fn may_be_in_parallel_region(&self) -> bool {
+        let is_openmp =
+            |frame: &Frame| frame.module.is_some_and(|module| code::is_among(module.name, code::OPENMP_LIBRARIES));
+        !self.is_library && (!self.is_whole || self.frames.iter().any(is_openmp))
+    }
+
     pub fn has_source(&self) -> bool {
         self.home.is_some_and(|home| self.frames[home].is_users())
     }
@@ -89,12 +101,15 @@ impl Unwound {
     }
 
     /// Whether code of the caller's own file runs instead of the recorded call: in a callback, a handler, or after an exception.
-    pub fn belies(&self, recorded: &Self) -> bool {
+    /// Tools and libraries do much in `MPI_Finalize`, so there any code counts that is not MPI's.
+    pub fn belies(&self, recorded: &Self, is_finalize: bool) -> bool {
         let file = |frame: &Frame| frame.module.map(|module| module.bias);
         let caller = recorded.home.and_then(|home| file(&recorded.frames[home]));
         let inner = self.frames.iter().take_while(|frame| !is_interposer(frame));
         inner.into_iter().any(|frame| {
-            frame.is_users() && (file(frame) == caller || frame.module.is_some_and(|module| module.name.is_empty()))
+            is_finalize && frame.module.is_some_and(|module| !is_service(module))
+                || frame.is_users()
+                    && (file(frame) == caller || frame.module.is_some_and(|module| module.name.is_empty()))
         })
     }
 

@@ -31,6 +31,19 @@ pub struct Futex {
     pub is_private: bool,
 }
 
+/// A thread that seems to run may be amid a write, which a stop would cut short. Such a one sleeps every moment.
+pub fn catch_writers<'a>(pid: i32, tasks: impl Iterator<Item = &'a mut Task>) {
+    const TRIES: usize = 8;
+    let mut running: Vec<_> = tasks.filter(|task| task.activity == Activity::Running).collect();
+    for _ in 0..if running.is_empty() { 0 } else { TRIES } {
+        std::thread::sleep(std::time::Duration::from_micros(150));
+        for task in running.iter_mut().filter(|task| task.rest.is_none()) {
+            task.rest = Rest::read(pid, task.tid).filter(|rest| rest.call >= 0 && !rest.bears_interruption());
+            task.activity = if task.rest.is_some() { Activity::Asleep } else { Activity::Running };
+        }
+    }
+}
+
 impl Task {
     /// `None` once it has ended.
     pub fn read(pid: i32, tid: i32) -> Option<Self> {

@@ -4,26 +4,27 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use dbg_interposer::calls;
-use dbg_protocol::waits::{Activity, Stamp, Survey, ThreadSample, Wait};
+use dbg_protocol::waits::{Activity, Cause, Stamp, Survey, ThreadSample, Wait};
 
 use super::Subject;
 use super::ledger::call_name;
 use super::locks::{GPU_LIBRARIES, Process};
 use super::operations::Record;
 use super::stack::Unwound;
-use super::task::Task;
+use super::task::{self, Task};
 use crate::Locked;
-use crate::engine::code;
 use crate::engine::native::tracee::Tracee;
 
 pub fn sample(subject: &Subject, survey: &Survey, tracee: &mut Tracee) -> Result<Vec<ThreadSample>> {
     let pid = subject.pid;
-    let tasks: Vec<_> = crate::sys::process::threads(pid)?.into_iter().filter_map(|tid| Task::read(pid, tid)).collect();
+    let mut tasks: Vec<_> =
+        crate::sys::process::threads(pid)?.into_iter().filter_map(|tid| Task::read(pid, tid)).collect();
     let number = |(position, task): (u32, &Task)| {
         (task.inner_tid, tracee.thread(task.tid).map_or(position, |thread| thread.number))
     };
     let numbers: Vec<_> = (1..).zip(&tasks).map(number).collect();
     let mut calls = recorded_calls(subject, &Process { tracee, numbers: &numbers });
+    task::catch_writers(pid, tasks.iter_mut().filter(|task| !calls.contains_key(&task.inner_tid)));
     let at_rest =
         |task: &Task| task.rest.as_ref().map(|rest| tracee.frame_with(task.tid, rest.pc, Some(rest.sp), None));
     let mut stacks: Vec<_> = tasks
@@ -49,19 +50,25 @@ pub fn sample(subject: &Subject, survey: &Survey, tracee: &mut Tracee) -> Result
 
     let has_gpu_thread = stacks.iter().any(|stack| stack.is_in(GPU_LIBRARIES));
     let process = Process { tracee, numbers: &numbers };
-    let one = |((task, mut stack), &(inner_tid, number)): ((&Task, Unwound), &(u32, u32))| {
+    let verified = |(task, stack): (&Task, &mut Unwound)| {
+        let (record, wait) = calls.remove(&task.inner_tid)?;
+        let recorded = Unwound::from(
+            tracee,
+            Some(tracee.frame_with(task.tid, record.wait.pc, None, Some(record.wait.frame_pointer))),
+        );
+        let holds = recorded.starts_in_interposer() && !stack.belies(&recorded, wait.cause == Cause::Finalize);
+        if holds && (!stack.is_whole || !survey.whole_stacks) {
+            *stack = recorded;
+        }
+        // MPI's own functions for files call others.
+        let outer = stack.call().filter(|call| call.starts_with("MPI_File_"));
+        holds.then(|| Wait { call: outer.unwrap_or(wait.call), ..wait })
+    };
+    let waits: Vec<_> = tasks.iter().zip(&mut stacks).map(verified).collect();
+    let is_team_at_work = stacks.iter().any(Unwound::may_be_in_parallel_region);
+    let one = |(position, (stack, mut wait)): (usize, (Unwound, Option<Wait>))| {
+        let (task, number) = (&tasks[position], numbers[position].1);
         let tid = task.tid;
-        let mut wait = calls.remove(&inner_tid).and_then(|(record, wait)| {
-            let recorded = Unwound::from(
-                tracee,
-                Some(tracee.frame_with(tid, record.wait.pc, None, Some(record.wait.frame_pointer))),
-            );
-            let holds = recorded.starts_in_interposer() && !stack.belies(&recorded);
-            if holds && (!stack.is_whole || !survey.whole_stacks) {
-                stack = recorded;
-            }
-            holds.then_some(wait)
-        });
         if let (None, Some(futex)) = (&wait, task.rest.as_ref().and_then(|rest| rest.futex())) {
             let stamp = Stamp::Futex(futex.address);
             wait = process.sleep(futex, &stack, has_gpu_thread).map(|(call, cause)| Wait {
@@ -79,7 +86,7 @@ pub fn sample(subject: &Subject, survey: &Survey, tracee: &mut Tracee) -> Result
         } else {
             system_call.map(String::from).or(call)
         };
-        let is_of_team = stack.is_in(code::OPENMP_LIBRARIES);
+        let may_call_back = stack.may_call_back(is_team_at_work);
         let (is_library, was_interrupted) = (stack.is_library, halted.contains(&tid));
         ThreadSample {
             number,
@@ -91,11 +98,11 @@ pub fn sample(subject: &Subject, survey: &Survey, tracee: &mut Tracee) -> Result
             call,
             file,
             is_library,
-            is_of_team,
+            may_call_back,
             wait,
         }
     };
-    Ok(tasks.iter().zip(stacks).zip(&numbers).map(one).collect())
+    Ok(stacks.into_iter().zip(waits).enumerate().map(one).collect())
 }
 
 /// By the inner ids of their threads.

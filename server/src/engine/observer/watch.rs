@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
-use dbg_interposer::ledger::CALL_SHIFT;
+use dbg_interposer::ledger::FIRST_ADDRESS;
 use dbg_protocol::agent::FromAgent;
 use dbg_protocol::waits::{Activity, Stamp};
 
@@ -81,7 +81,7 @@ impl Observer {
     /// With the number of threads. `None` unless the rank runs.
     fn long_waits(&self, subject: &Subject, patience: Duration) -> Option<(BTreeSet<(u32, Stamp)>, usize)> {
         subject.ages.locked().running_since?;
-        let (pid, memory, mut waits) = (subject.pid, Memory::of(subject.pid).ok()?, HashMap::new());
+        let (pid, memory, mut waits) = (subject.pid, Memory::of(subject.live_thread()).ok()?, HashMap::new());
         let tids = crate::sys::process::threads(pid).ok()?;
         let sleepers = tids.iter().filter(|&&tid| Rest::read(pid, tid).is_some_and(|rest| rest.futex().is_some()));
         waits.extend(
@@ -89,7 +89,7 @@ impl Observer {
         );
         if let Some(ledger) = subject.ledger(&memory) {
             self.collect(subject, &ledger);
-            let in_calls = ledger.threads().into_iter().filter(|thread| thread.current << (64 - CALL_SHIFT) != 0);
+            let in_calls = ledger.threads().into_iter().filter(|thread| thread.current >= FIRST_ADDRESS);
             waits.extend(in_calls.map(|thread| (thread.tid, Stamp::Counted(thread.sequence))));
         }
         let mut ages = subject.ages.locked();

@@ -68,6 +68,18 @@ pub fn hide_interruption(registers: &mut Registers) -> bool {
         libc::SYS_semop,
         libc::SYS_semtimedop,
         libc::SYS_io_getevents,
+        // On a socket that has a timeout.
+        libc::SYS_read,
+        libc::SYS_readv,
+        libc::SYS_recvfrom,
+        libc::SYS_recvmsg,
+        libc::SYS_recvmmsg,
+        libc::SYS_accept,
+        libc::SYS_accept4,
+        libc::SYS_write,
+        libc::SYS_writev,
+        libc::SYS_sendto,
+        libc::SYS_sendmsg,
     ];
     let has_failed =
         registers[RAX] as i64 == -i64::from(libc::EINTR) && calls.contains(&(registers[SYSTEM_CALL] as i64));
