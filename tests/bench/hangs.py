@@ -58,7 +58,10 @@ def main() -> None:
     options = parser.parse_args()
 
     folder = subject.build()
-    pair, dbg = programs.small("pingpong.c", "mpicc.openmpi", folder, "-O2"), [subject.DBG, "--batch", "-ex", "continue"]
+    pair, dbg = (
+        programs.small("pingpong.c", "mpicc.openmpi", folder, "-O2"),
+        [subject.DBG, "--batch", "-ex", "continue"],
+    )
     befores: dict[str, Sequence[str | Path]] = {
         "no debugger": [],
         "dbg --no-interposer": [*dbg, "--no-interposer"],

@@ -73,7 +73,9 @@ export function activate(context: vscode.ExtensionContext): void {
     ...Object.entries(commands).map(([name, action]) =>
       vscode.commands.registerCommand(`dbg.${name}`, guarded(action)),
     ),
-    ...["ranks", "stacks", "waits", "details"].map((part) => vscode.window.registerWebviewViewProvider(`dbg.${part}`, panels)),
+    ...["ranks", "stacks", "waits", "details"].map((part) =>
+      vscode.window.registerWebviewViewProvider(`dbg.${part}`, panels),
+    ),
     vscode.window.registerTreeDataProvider("dbg.clusters", clusters),
     vscode.debug.onDidChangeActiveDebugSession(() => panels.refresh()),
     vscode.debug.registerDebugConfigurationProvider(

@@ -1,7 +1,8 @@
 //! The ledger's layout. It has a fixed size, and takes memory only where it is written.
 
-/// The name of the library's variable that holds its address.
+/// The name of the library's variable that holds `MARK` and then its address. The mark is gone after an `exec`.
 pub const SYMBOL: &str = "dbg_ledger";
+pub const MARK: u64 = u64::from_le_bytes(*b"dbgledge");
 
 pub const THREADS: usize = 2048;
 pub const COMMUNICATORS: usize = 4096;

@@ -68,9 +68,15 @@ pub fn ranks(target: &Attach) -> Result<BTreeMap<Rank, i32>> {
     };
 
     // A rank's scripts and helpers carry its number too. Prefer what has MPI, and then the eldest.
-    let with_mpi: Vec<_> = chosen.iter().filter(|process| process.has_mpi()).map(|process| process.rank()).collect();
-    chosen.retain(|process| !with_mpi.contains(&process.rank()) || process.has_mpi());
-    let peers = chosen.clone();
+    let mut counts = HashMap::<_, usize>::new();
+    chosen.iter().for_each(|process| *counts.entry(process.rank()).or_default() += 1);
+    let rivals = chosen.iter().filter(|process| counts[&process.rank()] > 1);
+    let with_mpi: HashMap<_, _> =
+        rivals.filter(|process| process.has_mpi()).map(|process| (process.pid, process.rank())).collect();
+    chosen.retain(|process| {
+        with_mpi.contains_key(&process.pid) || !with_mpi.values().any(|rank| *rank == process.rank())
+    });
+    let peers: Vec<_> = chosen.iter().copied().filter(|process| counts[&process.rank()] > 1).collect();
     chosen.retain(|process| {
         !peers
             .iter()

@@ -19,13 +19,13 @@ mod threads;
 
 use core::ffi::CStr;
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, MARK};
 
 static mut LEDGER: Ledger = unsafe { core::mem::zeroed() };
 
 /// What is exported itself would cost a load at each use.
 #[unsafe(export_name = "dbg_ledger")]
-static mut ADDRESS: *const Ledger = &raw const LEDGER;
+static mut ADDRESS: [*const Ledger; 2] = [core::ptr::without_provenance(MARK as usize), &raw const LEDGER];
 
 #[used]
 #[unsafe(link_section = ".init_array")]

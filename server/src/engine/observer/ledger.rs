@@ -7,11 +7,10 @@ use dbg_interposer::calls;
 use dbg_interposer::ledger::*;
 use dbg_protocol::waits::{Books, Survey, Turns};
 use dbg_protocol::{Rank, RankSet};
-use procfs::process::{MMapPath, Process};
 use zerocopy::FromBytes;
 
 use super::library;
-use crate::engine::native::tracee::Memory;
+use crate::engine::native::tracee::{Memory, Tracee};
 use crate::program::file_name;
 
 pub struct Reader<'a> {
@@ -22,11 +21,9 @@ pub struct Reader<'a> {
 }
 
 /// Where its address is. Only that of this build, whose layout is known.
-pub fn locate(pid: i32) -> Option<u64> {
-    Process::new(pid).ok()?.maps().ok()?.into_iter().filter(|map| map.offset == 0).find_map(|map| {
-        let MMapPath::Path(path) = &map.pathname else { return None };
-        file_name(path).starts_with(&*library::NAME).then(|| Some(map.address.0 + library::ledger_offset()?))?
-    })
+pub fn locate(tracee: &Tracee) -> Option<u64> {
+    let module = tracee.modules().into_iter().find(|module| file_name(module.name).starts_with(&*library::NAME))?;
+    Some(module.bias + library::ledger_offset()?)
 }
 
 /// As the user writes it.
@@ -61,7 +58,7 @@ pub fn unless_any(number: u32) -> Option<u32> {
 
 impl<'a> Reader<'a> {
     pub fn open(memory: &'a Memory, address: u64) -> Option<Self> {
-        let address = memory.word(address)?;
+        let address = memory.word(address + 8).filter(|_| memory.word(address) == Some(MARK))?;
         Some(Self {
             memory,
             address,

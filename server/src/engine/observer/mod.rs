@@ -58,7 +58,7 @@ impl Subject {
     }
 
     fn ledger<'a>(&self, memory: &'a Memory) -> Option<Reader<'a>> {
-        Reader::open(memory, (*self.ledger.get_or_init(|| ledger::locate(self.live_thread())))?)
+        Reader::open(memory, (*self.ledger.get_or_init(|| ledger::locate(&Tracee::peek(self.live_thread()).ok()?)))?)
     }
 }
 
@@ -113,6 +113,7 @@ impl Observer {
     }
 
     fn observe(&self, subject: &Subject, observation: &Observation, tracee: &mut Tracee) -> Result<Answer> {
+        subject.ledger.get_or_init(|| ledger::locate(tracee));
         let ledger = subject.ledger(&tracee.memory);
         let absent = || {
             Answer::Unavailable(

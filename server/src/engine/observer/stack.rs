@@ -31,17 +31,28 @@ fn is_interposer(frame: &Frame) -> bool {
 
 /// The kernel does not tell a sleeping thread's frame pointer. But a caller leaves its address somewhere on the stack.
 fn has_only_services(tracee: &Tracee, top: &Frame) -> bool {
-    const SMALL_STACK: u64 = 256 << 10;
-    let rest = top
-        .stack_pointer()
-        .filter(|_| top.tid != tracee.pid)
-        .and_then(|sp| Some((sp, tracee.mapping_at(sp)?.address.1 - sp)));
-    let Some((sp, length)) = rest.filter(|(_, length)| *length < SMALL_STACK) else { return false };
+    const PIECE: usize = 8 << 10;
+    const PIECES: usize = 32;
+    let Some(sp) = top.stack_pointer().filter(|_| top.tid != tracee.pid) else { return false };
     let users: Vec<_> = tracee.modules().into_iter().filter(|&module| !is_service(module)).collect();
     let is_code = |word: u64| {
         users.iter().any(|own| own.span().contains(&word) && own.object.unwinding_at(word - own.bias).is_some())
     };
-    !tracee.memory.read(sp, length as usize).chunks_exact(8).map(word_of).any(is_code)
+    let pieces = (sp..).step_by(PIECE).take(PIECES).map(|address| tracee.memory.read(address, PIECE));
+    let words = pieces.flat_map(|piece| piece.chunks_exact(8).map(word_of).collect::<Vec<_>>());
+    // On x86-64, the stack ends at the thread's descriptor, which starts with its own address. Elsewhere, it is found by the map.
+    let end = if cfg!(target_arch = "x86_64") { None } else { tracee.mapping_at(sp).map(|map| map.address.1 - 8) };
+    let is_end = |address: u64, word: u64| {
+        end.map_or_else(
+            || word == address && tracee.memory.word(address + 16) == Some(address) && address % 64 == 0,
+            |end| address == end,
+        )
+    };
+    (sp..)
+        .step_by(8)
+        .zip(words)
+        .find(|&(address, word)| is_end(address, word) || is_code(word))
+        .is_some_and(|(_, word)| !is_code(word))
 }
 
 impl Unwound {
