@@ -58,10 +58,8 @@ def main() -> None:
     options = parser.parse_args()
 
     folder = subject.build()
-    pair, dbg = (
-        programs.small("pingpong.c", "mpicc.openmpi", folder, "-O2"),
-        [subject.DBG, "--batch", "-ex", "continue"],
-    )
+    pair = programs.small("pingpong.c", "mpicc.openmpi", folder, "-O2")
+    dbg: list[str | Path] = [subject.DBG, "--batch", "-ex", "continue"]
     befores: dict[str, Sequence[str | Path]] = {
         "no debugger": [],
         "dbg --no-interposer": [*dbg, "--no-interposer"],

@@ -44,7 +44,7 @@ fn has_only_services(tracee: &Tracee, top: &Frame) -> bool {
     let end = if cfg!(target_arch = "x86_64") { None } else { tracee.mapping_at(sp).map(|map| map.address.1 - 8) };
     let is_end = |address: u64, word: u64| {
         end.map_or_else(
-            || word == address && tracee.memory.word(address + 16) == Some(address) && address % 64 == 0,
+            || word == address && tracee.memory.word(address + 16) == Some(address) && address.is_multiple_of(64),
             |end| address == end,
         )
     };
