@@ -17,6 +17,7 @@ import * as verdict from "./verdict.js";
 
 const buttons = [.../** @type {NodeListOf<HTMLButtonElement>} */ (document.querySelectorAll("[data-command]"))];
 const tabs = [.../** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[role=tab]"))];
+const CUT = "The link to the job is cut. dbg rejoins it by itself.";
 /** The one part that a panel of VS Code shows. */
 const part = document.body.dataset.view;
 /** @type {Picture} */
@@ -49,7 +50,8 @@ const refresh = coalesced(async () => {
   } catch (error) {
     return end(messageOf(error));
   }
-  if (part) element("alert").hidden = true;
+  if (picture.isCut) return end(CUT);
+  if (part || element("alert").textContent === CUT) element("alert").hidden = true;
   document.querySelector("main")?.classList.remove("stale");
   const focus = new Set(each(picture.focus));
   const kinds = new Set(picture.groups.filter((group) => meets(group.ranks, focus)).map((group) => group.kind));

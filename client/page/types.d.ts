@@ -22,6 +22,7 @@ interface Picture {
   focus: string;
   status?: number | null;
   attached: boolean;
+  isCut: boolean;
   hosts: { name: string; ranks: string }[];
   groups: Group[];
   /** The selected frame of the first stopped rank in focus. */

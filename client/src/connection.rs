@@ -32,6 +32,6 @@ impl From<Connection> for Outcome {
 pub enum Place {
     /// It ends with this process. The task is the session's own, if that is in this process.
     Local(Option<JoinHandle<()>>),
-    /// On the cluster of this profile. `lasting` if it outlives its client.
-    Remote { name: String, profile: Box<Profile>, lasting: bool },
+    /// On the cluster of this profile. It has a job's id if it outlives its client.
+    Remote { name: String, profile: Box<Profile>, job: Option<String> },
 }

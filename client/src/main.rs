@@ -16,6 +16,7 @@ mod log;
 mod login;
 mod offers;
 mod profile;
+mod rejoin;
 mod remote;
 mod show;
 mod simulator;
@@ -46,6 +47,9 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Vec<OsString>) -> Result<i32> {
+    if let Some(answer) = login::answer_for_ssh(&arguments) {
+        return block_on(answer);
+    }
     if arguments.get(1).is_some_and(|first| first == login::HOLDER_ROLE) {
         return block_on(login::hold()).map(|()| 0);
     }

@@ -27,7 +27,7 @@ pub async fn listen(listen: Listen) -> Result<Outcome> {
     }
     let (sources, acceptance) =
         (Sources::new(profile.checkouts(&listen.sources))?, remote::acceptance(&profile, choices));
-    let place = Place::Remote { name, profile: profile.into(), lasting: true };
+    let place = Place::Remote { name, profile: profile.into(), job: Some(offer.id) };
     Ok(Connection { link: session, acceptance, place, sources, script: listen.script }.into())
 }
 

@@ -26,7 +26,7 @@ pub async fn attach(attach: cli::Attach) -> Result<Outcome> {
     let session =
         terminal::interruptible(async { join(login::open(&name, &profile, |_| {}).await?, request).await }).await?;
     let acceptance = acceptance(&profile, attach.options.into());
-    let place = Place::Remote { name, profile: profile.into(), lasting: false };
+    let place = Place::Remote { name, profile: profile.into(), job: None };
     Ok(Connection { link: session, acceptance, place, sources, script: attach.script }.into())
 }
 

@@ -81,6 +81,8 @@ pub enum FromAgent {
     Remark(RankSet, String),
     Needs(Need),
     Log(String),
+    /// At every `HEARTBEAT`.
+    Alive,
     /// Some thread has waited for the deadlock timeout, or has ended while another had.
     Stalled,
     /// To add to the timeline.

@@ -19,6 +19,7 @@ pub mod relay;
 pub mod session;
 pub mod source;
 pub mod state;
+pub mod tether;
 pub mod tunnel;
 pub mod variable;
 pub mod waits;

@@ -22,6 +22,11 @@ pub enum ToSession {
     /// Starts the job if it waits, and makes this link a client of it.
     Accept(Acceptance),
     Decline,
+    /// Before `Accept`: from here on, the link carries the tether of this name, and that the messages.
+    Tether {
+        name: String,
+        is_new: bool,
+    },
     /// Before `Accept`: another command, or another number of ranks. Answered by `Revised`.
     Revise {
         command: Option<Vec<String>>,

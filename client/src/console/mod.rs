@@ -14,10 +14,11 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use dbg_protocol::RankSet;
 use dbg_protocol::action::Query;
 use dbg_protocol::session::{Acceptance, Command, FromSession, ToSession};
 use dbg_protocol::state::SourceLine;
+use dbg_protocol::tether::Tether;
+use dbg_protocol::{RankSet, frame};
 use editor::{Reader, Typed, Typing};
 use screen::Screen;
 pub use screen::Told;
@@ -27,6 +28,7 @@ use wire::{Wake, Wire};
 use crate::connection::{Connection, Place};
 use crate::hub::{Hub, ToConsole};
 use crate::profile::Profile;
+use crate::rejoin::{self, Route};
 use crate::{cli, terminal, web};
 
 /// A step of a tour: what to say, and the command to suggest.
@@ -72,18 +74,24 @@ pub async fn run(connection: Connection, tour: Vec<Lesson>) -> Result<i32> {
 /// The session starts when the future is awaited.
 pub fn open(connection: Connection, tour: Vec<Lesson>, pane: Option<Pane>) -> (Hub, impl Future<Output = Result<i32>>) {
     let Connection { link, acceptance, place, sources, script } = connection;
-    let (hub, messages) = Hub::new(link, sources);
-    let (rejoin, cluster, host) = match place {
-        Place::Local(host) => (None, None, host),
-        Place::Remote { name, profile, lasting } => {
-            (lasting.then(|| format!("dbg listen {name}")), Some((name, *profile)), None)
+    let ((hub, messages), rejoin, cluster, host) = match place {
+        Place::Local(host) => (Hub::new(link, sources), None, None, host),
+        Place::Remote { name, profile, job: None } => (Hub::new(link, sources), None, Some((name, *profile)), None),
+        Place::Remote { name, profile, job: Some(job) } => {
+            let (tether, pipe) = Tether::new();
+            let (hub, messages) = Hub::new(frame::link(pipe), sources);
+            let route = Route { cluster: name.clone(), profile: Profile::clone(&profile), job };
+            let keeper = tokio::task::spawn_local(rejoin::keep(tether, link, route, hub.clone()));
+            ((hub, messages), Some(format!("dbg listen {name}")), Some((name, *profile)), Some(keeper))
         }
     };
+    // The last words may not get through a link that is cut.
+    let patience = if rejoin.is_some() { Duration::from_secs(1) } else { Duration::MAX };
     let own = hub.clone();
     let run = async move {
         let outcome = Console::run(own.clone(), messages, (rejoin, cluster), acceptance, script, tour, pane).await;
         own.close().await;
-        futures_util::future::OptionFuture::from(host).await;
+        let _ = tokio::time::timeout(patience, futures_util::future::OptionFuture::from(host)).await;
         outcome
     };
     (hub, run)

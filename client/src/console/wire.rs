@@ -102,6 +102,9 @@ impl Console {
                 }
                 Wake::Message(message) => self.on_event(message).await?,
                 Wake::Port(news) => self.on_port(news),
+                Wake::Interrupt if self.hub.picture().is_cut => {
+                    return Err(self.left_behind("the link is cut, and this command may not have run"));
+                }
                 Wake::Interrupt => {
                     self.interrupted = !self.interactive;
                     self.screen.say("");

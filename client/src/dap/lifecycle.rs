@@ -115,7 +115,8 @@ impl Adapter {
         let Outcome::Session(mut connection) = crate::carry_out(config.command_line(attach)?).await? else {
             return Ok(());
         };
-        if let Place::Remote { lasting, .. } = connection.place {
+        if let Place::Remote { job, .. } = &connection.place {
+            let lasting = job.is_some();
             self.life.lasting.set(lasting);
             workspace.into_iter().for_each(|folder| connection.sources.suggest(folder));
         }

@@ -54,7 +54,7 @@ pub enum Change {
     Selection,
     Values,
     Breakpoints,
-    /// A verdict, or the timeline of communicators.
+    /// A verdict, the timeline of communicators, or the state of the link.
     Findings,
 }
 
@@ -123,6 +123,21 @@ impl Hub {
         if let Some(flushed) = flushed {
             let _ = tokio::time::timeout(Duration::from_secs(1), flushed).await;
         }
+    }
+
+    pub fn notice(&self, text: String) {
+        self.lock().tell_console(ToConsole::Session(FromSession::Notice(text)));
+    }
+
+    pub fn set_cut(&self, is_cut: bool) {
+        self.notice(match is_cut {
+            true => "The link to the job is cut. The job stays as it is, and commands wait until dbg has rejoined it."
+                .into(),
+            false => "The link to the job is back.".into(),
+        });
+        let mut shared = self.lock();
+        shared.picture.is_cut = is_cut;
+        shared.notify(Change::Findings);
     }
 
     pub fn picture(&self) -> Picture {

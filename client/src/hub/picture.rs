@@ -16,6 +16,8 @@ use super::Hub;
 pub struct Picture {
     pub all: RankSet,
     pub focus: RankSet,
+    /// The link is, so the rest may be out of date.
+    pub is_cut: bool,
     /// The latest of this run.
     pub verdict: Option<Arc<Verdict>>,
     pub attached: bool,

@@ -64,9 +64,10 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
     let checkouts = profile.checkouts(&run.sources);
     terminal::interruptible(sync::before_job(&name, &profile, &run.sources, &submission.folder)).await?;
     let sources = crate::sources::Sources::new(checkouts)?;
+    let job = Some(submission.id.clone());
     let Some(session) = start(&name, &profile, submission).await? else { return Ok(Outcome::Status(130)) };
     let acceptance = remote::acceptance(&profile, Options::default());
-    let place = Place::Remote { name, profile: profile.into(), lasting: true };
+    let place = Place::Remote { name, profile: profile.into(), job };
     Ok(Connection { link: session, acceptance, place, sources, script }.into())
 }
 

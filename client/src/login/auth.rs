@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use russh::MethodKind;
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Round};
 use russh::keys::agent::AgentIdentity;
@@ -13,6 +13,7 @@ use super::config::Config;
 use super::connect::Ssh;
 use super::dialogue::{Question, User};
 use super::passwords;
+use super::system::{self, NeedsSsh};
 
 /// As many as ssh gives a person.
 const TRIES: u32 = 3;
@@ -41,7 +42,21 @@ pub async fn authenticate(ssh: &mut Ssh, config: &Config, user: &User) -> Result
     let AuthResult::Failure { remaining_methods, .. } = ssh.authenticate_none(&config.user).await? else {
         return Ok("no proof".into());
     };
-    let mut login = Login { ssh, config, user, keyring: None, typed: None, used: Vec::new(), attempt: Vec::new() };
+    let takes_kerberos =
+        remaining_methods.contains(&MethodKind::GssapiWithMic) && config.value("gssapiauthentication") == Some("yes");
+    if takes_kerberos && system::has_kerberos_ticket().await {
+        bail!(NeedsSsh("Kerberos".into()));
+    }
+    let mut login = Login {
+        ssh,
+        config,
+        user,
+        keyring: None,
+        typed: None,
+        used: Vec::new(),
+        attempt: Vec::new(),
+        hints: Vec::new(),
+    };
     let (mut offered, mut untried) = (
         remaining_methods.to_vec(),
         vec![MethodKind::PublicKey, MethodKind::KeyboardInteractive, MethodKind::Password],
@@ -60,6 +75,8 @@ pub async fn authenticate(ssh: &mut Ssh, config: &Config, user: &User) -> Result
             Outcome::Refused => {}
         }
     }
+    login.hints.extend(takes_kerberos.then(|| "there is no Kerberos ticket; `kinit` gets one".into()));
+    ensure!(login.hints.is_empty(), "{} was refused: {}", config.account(), login.hints.join("; "));
     let names: Vec<&str> = offered.iter().map(Into::into).collect();
     bail!(
         "{} was refused. The server takes: {}. Check the user name, and that your key is in ~/.ssh/authorized_keys there",
@@ -79,6 +96,8 @@ struct Login<'a> {
     /// What was given in this attempt, and in those that were accepted.
     attempt: Vec<&'static str>,
     used: Vec<String>,
+    /// Likely causes of a refusal.
+    hints: Vec<String>,
 }
 
 const REMEMBERED: &str = "remembered password";
@@ -113,6 +132,7 @@ impl Login<'_> {
                         self.ssh.authenticate_publickey_with(name, key, hash, &mut agent).await
                     }
                     AgentIdentity::Certificate { certificate, .. } => {
+                        self.note_expiry(&certificate, "a key of the ssh agent");
                         self.ssh.authenticate_certificate_with(name, certificate, hash, &mut agent).await
                     }
                 };
@@ -144,6 +164,7 @@ impl Login<'_> {
             for certificate in
                 certificates.into_iter().filter(|certificate| certificate.public_key() == public.key_data())
             {
+                self.note_expiry(&certificate, &words);
                 let result = self.ssh.authenticate_openssh_cert(name, key.clone(), certificate).await?;
                 if let Some(outcome) = self.unless_refused(result, format!("the certificate of {words}")) {
                     return Ok(outcome);
@@ -157,6 +178,15 @@ impl Login<'_> {
             }
         }
         Ok(Outcome::Refused)
+    }
+
+    /// The server's clock decides, so it is offered all the same.
+    fn note_expiry(&mut self, certificate: &keys::Certificate, key: &str) {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        self.hints.extend(
+            (certificate.valid_before() <= now)
+                .then(|| format!("the certificate of {key} has expired; get a new one from the site")),
+        );
     }
 
     fn unless_refused(&mut self, result: AuthResult, how: String) -> Option<Outcome> {
@@ -207,9 +237,11 @@ impl Login<'_> {
                 return Ok(outcome);
             }
             self.typed = None;
-            if self.attempt == [REMEMBERED] {
-                // Trying it at every login would lock the account.
+            // Trying it at every login would lock the account, and a server need not say whether the code was to blame.
+            if self.attempt.contains(&REMEMBERED) {
                 passwords::forget(self.config).await;
+            }
+            if self.attempt == [REMEMBERED] {
                 self.user.note("The remembered password was refused, and is now forgotten.").await;
                 continue;
             }

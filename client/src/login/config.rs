@@ -24,12 +24,16 @@ pub struct Config {
     listing: String,
 }
 
+pub fn ssh(options: &[&str], destination: &Destination) -> tokio::process::Command {
+    let mut ssh = tokio::process::Command::new("ssh");
+    ssh.args(options).args(destination.user.iter().flat_map(|user| ["-l", user]));
+    ssh.args(destination.port.map(|port| format!("-p{port}"))).args(["--", &destination.host]);
+    ssh
+}
+
 impl Config {
     pub async fn of(destination: &Destination) -> Result<Self> {
-        let mut ssh = tokio::process::Command::new("ssh");
-        ssh.args(["-G", "-T"]).args(destination.user.iter().flat_map(|user| ["-l", user]));
-        ssh.args(destination.port.map(|port| format!("-p{port}"))).args(["--", &destination.host]).stdin(Stdio::null());
-        let listing = match ssh.output().await {
+        let listing = match ssh(&["-G", "-T"], destination).stdin(Stdio::null()).output().await {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => DEFAULTS.into(),
             output => {
                 let output = output.context("cannot run ssh")?;

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use dbg_protocol::frame::Pipe;
 use russh::client::{self, Handle};
 use russh::keys::PublicKeyOrCertificate;
@@ -15,6 +15,7 @@ use super::auth;
 use super::config::Config;
 use super::dialogue::{Hop, User};
 use super::known_hosts::KnownHosts;
+use super::system::{self, NeedsSsh};
 use crate::profile::Destination;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -53,6 +54,11 @@ pub async fn log_in(destination: &Destination, user: &User) -> Result<Ssh> {
             route.insert(0, Config::of(jump).await.context(Hop("settings"))?);
         }
     }
+    if system::has_open_master(destination, route.last().context("a route has a host")?).await {
+        bail!(NeedsSsh("its open ControlMaster".into()));
+    } else if let Some(reason) = route.iter().find_map(system::reason) {
+        bail!(NeedsSsh(reason));
+    }
     let mut ssh = None;
     for config in route {
         ssh = Some(log_in_through(ssh, config, user).await?);
@@ -77,7 +83,7 @@ async fn log_in_through(jump: Option<Ssh>, config: Config, user: &User) -> Resul
         true => error,
         false => {
             anyhow!("{} port {} does not speak SSH as dbg does ({error}); check the port", config.host, config.port)
-                .context(Hop("host key"))
+                .context(Hop("network"))
         }
     })?;
     let how = auth::authenticate(&mut ssh, &config, user).await.context(Hop("login"))?;

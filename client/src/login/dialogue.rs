@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use crate::profile::Destination;
+use crate::profile::{Destination, Profile};
 use crate::terminal;
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +34,12 @@ pub struct Opening {
     pub destination: Destination,
 }
 
+impl Opening {
+    pub fn of(profile: &Profile) -> Self {
+        Self { protocol: dbg_protocol::VERSION, destination: profile.destination() }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum FromHolder {
     Ask(Question),
@@ -52,6 +58,8 @@ pub enum FromHolder {
 pub enum Question {
     Secret(String),
     Visible(String),
+    /// Such as a request to touch a hardware key. It has no answer.
+    Notice(String),
     /// Answered by `yes` or `no`. The default is no.
     Confirm(String),
 }
@@ -111,6 +119,10 @@ pub async fn ask(question: Question) -> Result<Option<String>> {
     let forced = std::env::var("SSH_ASKPASS_REQUIRE").is_ok_and(|when| when == "force" || when == "prefer");
     let askpass = std::env::var_os("SSH_ASKPASS").filter(|_| forced || !terminal::can_ask());
     Ok(match (question, askpass) {
+        (Question::Notice(text), _) => {
+            terminal::note(&text);
+            None
+        }
         (Question::Secret(prompt) | Question::Visible(prompt) | Question::Confirm(prompt), Some(program)) => {
             let output = tokio::process::Command::new(&program).arg(prompt).stdin(Stdio::null()).output().await;
             let output =

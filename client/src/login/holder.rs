@@ -14,8 +14,11 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
+use super::connect;
 use super::dialogue::{FromHolder, Hop, Opening, ToHolder, User};
-use super::{connect, install};
+use super::install::{self, Shell};
+use super::system::{self, NeedsSsh};
+use crate::profile::Destination;
 
 /// A working day.
 const IDLE_LIMIT: Duration = Duration::from_secs(8 * 3600);
@@ -35,12 +38,7 @@ pub async fn hold() -> Result<()> {
     let mut first = accept(&listener).await?;
     let ToHolder::Open { opening, attended } = frame::receive(&mut first).await? else { return Ok(()) };
     let user = User { link: Arc::new(first.into()), attended, passed: Arc::default() };
-    let login = async {
-        let ssh = connect::log_in(&opening.destination, &user).await?;
-        let relay = install::start_relay(&ssh, &user).await?;
-        anyhow::Ok((ssh, relay))
-    };
-    let (ssh, (carrier, relay_ended)) = match login.await {
+    let (ssh, Shell { streams: carrier, ended: relay_ended }) = match log_in(&opening.destination, &user).await {
         Ok(login) => login,
         Err(error) => {
             drop(socket_file);
@@ -84,10 +82,25 @@ pub async fn hold() -> Result<()> {
     drop((socket_file, requests));
     // The relay removes its cards as it ends.
     let _ = timeout(Duration::from_secs(5), async { tokio::join!(carrying, relay_ended) }).await;
-    let _ = ssh.disconnect(russh::Disconnect::ByApplication, "", "").await;
-    let _ = timeout(Duration::from_secs(1), ssh).await;
+    if let Some(ssh) = ssh {
+        let _ = ssh.disconnect(russh::Disconnect::ByApplication, "", "").await;
+        let _ = timeout(Duration::from_secs(1), ssh).await;
+    }
     drop(farewell);
     Ok(())
+}
+
+/// With dbg's own connection, unless the system's ssh has made it.
+async fn log_in(destination: &Destination, user: &User) -> Result<(Option<connect::Ssh>, Shell)> {
+    match connect::log_in(destination, user).await {
+        Ok(ssh) => {
+            install::start_relay(install::start_shell(&ssh).await?, user, None).await.map(|relay| (Some(ssh), relay))
+        }
+        Err(error) => {
+            let NeedsSsh(reason) = error.downcast()?;
+            Ok((None, install::start_relay(system::start_shell(destination, user)?, user, Some(reason)).await?))
+        }
+    }
 }
 
 async fn accept(listener: &UnixListener) -> Result<Caller> {

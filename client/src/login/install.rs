@@ -16,10 +16,14 @@ const SCRIPT: &str = include_str!("install.sh");
 /// Start-up files can be slow on a busy file system.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Returns the relay's streams, and a task that ends when the relay has, with the last of its standard error.
-pub async fn start_relay(ssh: &Ssh, user: &User) -> Result<(Pipe, JoinHandle<String>)> {
-    let executable =
-        std::fs::read(std::env::current_exe()?).context("cannot read dbg's own executable").context(Hop("install"))?;
+/// A command on the login node.
+pub struct Shell {
+    pub streams: Pipe,
+    /// With the last of its standard error.
+    pub ended: JoinHandle<String>,
+}
+
+pub async fn start_shell(ssh: &Ssh) -> Result<Shell> {
     let (mut reader, writer) =
         ssh.channel_open_session().await.context("the server allows no command").context(Hop("relay"))?.split();
     // One plain word means the same in every login shell.
@@ -38,30 +42,48 @@ pub async fn start_relay(ssh: &Ssh, user: &User) -> Result<(Pipe, JoinHandle<Str
         }
         String::from_utf8_lossy(&errors).trim().to_owned()
     });
-    let mut carrier = BufReader::new(tokio::io::join(output, Box::pin(writer.make_writer())));
+    Ok(Shell { streams: Box::new(tokio::io::join(output, Box::pin(writer.make_writer()))), ended })
+}
 
+/// `by_ssh` tells why the system's ssh runs the shell, if it does. Then the login is not known to work yet.
+pub async fn start_relay(Shell { streams, ended }: Shell, user: &User, mut by_ssh: Option<String>) -> Result<Shell> {
+    let executable =
+        std::fs::read(std::env::current_exe()?).context("cannot read dbg's own executable").context(Hop("install"))?;
+    let mut carrier = BufReader::new(streams);
     let platform = format!(
         "{} {}",
         if cfg!(target_os = "linux") { "Linux" } else { std::env::consts::OS },
         std::env::consts::ARCH
     );
     let (build, size, protocol) = (short_digest(&executable), executable.len(), dbg_protocol::VERSION);
-    carrier
-        .write_all(
-            format!("build={build} size={size} platform='{platform}' protocol={protocol} marker={MARKER}\n{SCRIPT}")
-                .as_bytes(),
-        )
-        .await?;
-    carrier.flush().await?;
+    let script =
+        format!("build={build} size={size} platform='{platform}' protocol={protocol} marker={MARKER}\n{SCRIPT}");
+    // If the shell has ended, what it has said tells more.
+    let _ = carrier.write_all(script.as_bytes()).await.and(carrier.flush().await);
     let mut sent = false;
     loop {
         let Some(line) = marked_line(&mut carrier).await.context(Hop("relay"))? else {
+            if by_ssh.is_some() {
+                let said = ended.await?;
+                let hop = if ["ssh: connect to host", "Could not resolve", "timed out"]
+                    .iter()
+                    .any(|words| said.contains(words))
+                {
+                    "network"
+                } else {
+                    "login"
+                };
+                return Err(anyhow::anyhow!("ssh does not get a shell there: {said}").context(Hop(hop)));
+            }
             let error = anyhow::anyhow!(
                 "the login shell ended before dbg's relay started; check that `ssh HOST sh` works. It said: {}",
                 ended.await?
             );
             return Err(error.context(Hop("relay")));
         };
+        if let Some(reason) = by_ssh.take() {
+            user.passed("login", format!("by the system's ssh, for {reason}")).await;
+        }
         match line.split_once(' ').unwrap_or((&line, "")) {
             ("send", _) if !std::mem::replace(&mut sent, true) => {
                 for (index, chunk) in executable.chunks(256 << 10).enumerate() {
@@ -82,7 +104,7 @@ pub async fn start_relay(ssh: &Ssh, user: &User) -> Result<(Pipe, JoinHandle<Str
         }
     }
     user.passed("relay", "runs as the login's one command".into()).await;
-    Ok((Box::new(carrier), ended))
+    Ok(Shell { streams: Box::new(carrier), ended })
 }
 
 pub async fn await_marker(carrier: &mut (impl AsyncBufRead + Unpin)) -> Result<()> {

@@ -15,6 +15,8 @@ pub struct KnownHosts {
     config: Config,
     /// This host's entries, each with its file and line.
     entries: Vec<(Entry, String)>,
+    /// Whether a certificate authority vouches for this host.
+    pub has_authority: bool,
 }
 
 impl KnownHosts {
@@ -27,8 +29,12 @@ impl KnownHosts {
                 Some((line.parse::<Entry>().ok()?, format!("{}:{number}", path.display())))
             }));
         }
-        all.retain(|(entry, _)| entry.marker() != Some(&Marker::CertAuthority));
         let (plain, with_port) = names(config);
+        let authorities = all.extract_if(.., |(entry, _)| entry.marker() == Some(&Marker::CertAuthority));
+        let has_authority = authorities
+            .filter(|(entry, _)| [&plain, &with_port].iter().any(|name| matches(entry.host_patterns(), name)))
+            .count()
+            > 0;
         // A host on another port may be known by its plain name.
         let has_own =
             all.iter().any(|(entry, _)| entry.marker().is_none() && matches(entry.host_patterns(), &with_port));
@@ -36,7 +42,7 @@ impl KnownHosts {
             matches(entry.host_patterns(), &with_port)
                 || ((!has_own || entry.marker().is_some()) && matches(entry.host_patterns(), &plain))
         });
-        Self { config: config.clone(), entries: all }
+        Self { config: config.clone(), entries: all, has_authority }
     }
 
     pub fn has_kind(&self, algorithm: &Algorithm) -> bool {
@@ -78,9 +84,11 @@ impl KnownHosts {
         };
         let (plain, with_port) = names(&self.config);
         let port = if plain == with_port { 22 } else { self.config.port };
-        russh::keys::known_hosts::learn_known_hosts_path(&plain, port, key, &path)
-            .with_context(|| format!("cannot add the key to {}", path.display()))?;
-        Ok(format!("{shown}, added to {}", path.display()))
+        // As for ssh, a file that takes nothing is no reason to refuse. Many users name /dev/null.
+        Ok(match russh::keys::known_hosts::learn_known_hosts_path(&plain, port, key, &path) {
+            Ok(()) => format!("{shown}, added to {}", path.display()),
+            Err(_) => format!("{shown}, accepted; it cannot be added to {}", path.display()),
+        })
     }
 }
 

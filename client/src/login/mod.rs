@@ -9,6 +9,7 @@ mod holder;
 mod install;
 mod known_hosts;
 mod passwords;
+mod system;
 
 use std::fs::{DirBuilder, File};
 use std::os::fd::OwnedFd;
@@ -25,6 +26,7 @@ use futures_util::{SinkExt, StreamExt};
 pub use holder::hold;
 pub use install::await_marker;
 pub use passwords::forget_password;
+pub use system::answer_for_ssh;
 
 use crate::profile::Profile;
 use crate::remote::Relay;
@@ -43,7 +45,7 @@ pub async fn open(name: &str, profile: &Profile, mut checked: impl FnMut(&Check)
         tokio::spawn(dbg_server::relay::serve(frame::link(theirs)));
         return Ok(frame::link(ours));
     }
-    let opening = Opening { protocol: dbg_protocol::VERSION, destination: profile.destination() };
+    let opening = Opening::of(profile);
     // A holder may end just as it is reached, or because the profile now leads elsewhere.
     for _ in 0..3 {
         let mut holder = link(reach_or_start(&socket_path(name)?)?)?;
@@ -72,6 +74,38 @@ pub async fn open(name: &str, profile: &Profile, mut checked: impl FnMut(&Check)
         }
     }
     bail!("the process that holds the login keeps ending")
+}
+
+pub enum Quietly {
+    Open(Box<Relay>),
+    Unreachable,
+    Refused(String),
+}
+
+/// While the console has the terminal, so it asks nothing. Without `may_log_in`, it only uses a login that is held.
+pub async fn open_quietly(name: &str, profile: &Profile, may_log_in: bool) -> Quietly {
+    if profile.is_here {
+        return open(name, profile, |_| {}).await.map_or(Quietly::Unreachable, |relay| Quietly::Open(relay.into()));
+    }
+    let attempt = async {
+        let (path, opening) = (socket_path(name)?, Opening::of(profile));
+        let mut holder = link(if may_log_in { reach_or_start(&path)? } else { UnixStream::connect(path)? })?;
+        let attended = terminal::is_editor() && terminal::can_ask();
+        holder.send(ToHolder::Open { opening, attended }).await?;
+        loop {
+            match frame::receive(&mut holder).await? {
+                FromHolder::Ask(question) => {
+                    holder.send(ToHolder::Answer(if attended { dialogue::ask(question).await? } else { None })).await?
+                }
+                FromHolder::Checked(Check { name, outcome: Err(cause) }) if name != "network" => {
+                    return Ok(Quietly::Refused(cause));
+                }
+                FromHolder::Ready => return anyhow::Ok(Quietly::Open(frame::relink(holder).into())),
+                _ => {}
+            }
+        }
+    };
+    attempt.await.unwrap_or(Quietly::Unreachable)
 }
 
 /// Returns what happened, in words.
@@ -108,7 +142,7 @@ fn reach_or_start(path: &Path) -> Result<UnixStream> {
     Ok(socket)
 }
 
-fn socket_path(name: &str) -> Result<PathBuf> {
+fn socket_folder() -> Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     // Not TMPDIR, which differs between a user's programs and may be too long for a socket.
     let folder = dirs::runtime_dir()
@@ -125,6 +159,10 @@ fn socket_path(name: &str) -> Result<PathBuf> {
         "{} belongs to another user or is open to others; remove it, or set XDG_RUNTIME_DIR to a private folder",
         folder.display()
     );
+    Ok(folder)
+}
+
+fn socket_path(name: &str) -> Result<PathBuf> {
     let key = format!("{}\n{name}", crate::profile::Profiles::path()?.display());
-    Ok(folder.join(format!("login-{}", install::short_digest(key.as_bytes()))))
+    Ok(socket_folder()?.join(format!("login-{}", install::short_digest(key.as_bytes()))))
 }

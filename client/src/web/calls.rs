@@ -185,7 +185,7 @@ async fn describe(hub: &Hub, picture: &Picture) -> Result<Value> {
         "size": picture.all.len(), "focus": picture.focus.to_string(), "status": picture.status, "attached": picture.attached,
         "hosts": Value::from_iter(hosts.iter().map(|(ranks, name)| json!({"name": name, "ranks": ranks.to_string()}))),
         "groups": Value::from_iter(groups.iter().map(group)), "leader": leader, "breakpoints": Value::from_iter(marks),
-        "verdict": picture.verdict.as_deref().map(findings::verdict),
+        "isCut": picture.is_cut, "verdict": picture.verdict.as_deref().map(findings::verdict),
     }))
 }
 

@@ -19,6 +19,7 @@ use dbg_protocol::frame;
 use dbg_protocol::job::Attach;
 use dbg_protocol::session::{Origin, Output};
 use dbg_protocol::state::{Reason, State};
+use dbg_protocol::tether::HEARTBEAT;
 use dbg_protocol::{Groups, Rank, RankSet};
 use futures_util::SinkExt;
 use intake::Intake;
@@ -77,6 +78,8 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     dbg_protocol::log::send_to(move |line| drop(log.send(FromAgent::Log(line.into()))));
     tracing::info!("runs on {}", host_name());
     let observer = Observer::start(&setup, engine_events.clone(), &outgoing);
+    let mut heartbeat = tokio::time::interval(HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut agent = Agent {
         engine: Box::new(Engines::new(&setup, engine_events, observer.clone())),
         observer,
@@ -111,6 +114,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
             },
             _ = &mut termination => break false,
             () = &mut session_killed => break false,
+            _ = heartbeat.tick() => agent.send(FromAgent::Alive),
             () = agent.batch.due() => agent.batch.flush(),
             _ = poll.tick(), if agent.chooser.simulators().any_to_come() => agent.chooser.simulators().poll(),
             Some(event) = events.recv() => agent.on_event(event).await,

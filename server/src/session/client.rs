@@ -27,7 +27,7 @@ const GATHER: Duration = Duration::from_millis(100);
 pub async fn offer(session: Arc<Session>, mut link: Link<(), Offer>) {
     let offer = {
         let job = session.job.borrow();
-        let (started, attended, plan) = (job.phase != Phase::Offered, !job.clients.is_empty(), session.plan());
+        let (started, attended, plan) = (job.phase != Phase::Offered, job.is_attended(), session.plan());
         Offer { started, attended, command: plan.description(), ranks: plan.count(), ..session.offer.clone() }
     };
     if link.send(offer).await.is_ok() {
@@ -36,14 +36,23 @@ pub async fn offer(session: Arc<Session>, mut link: Link<(), Offer>) {
 }
 
 pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession>) {
+    let mut tether = None;
     let first = loop {
         let message = tokio::select! {
             message = frame::receive(&mut link) => message,
             () = session.until(Job::is_over) => return drop(link.close().await),
         };
-        let Ok(ToSession::Revise { command, ranks }) = message else { break message };
-        let revised = session.revise(command, ranks).await.map_err(|error| format!("{error:#}"));
-        let _ = link.send(FromSession::Revised(revised)).await;
+        match message {
+            Ok(ToSession::Revise { command, ranks }) => {
+                let revised = session.revise(command, ranks).await.map_err(|error| format!("{error:#}"));
+                let _ = link.send(FromSession::Revised(revised)).await;
+            }
+            Ok(ToSession::Tether { name, is_new: true }) => {
+                link = frame::link(session.tether(tether.insert(name).clone(), frame::unframe(link)))
+            }
+            Ok(ToSession::Tether { name, .. }) => return session.resume_tether(&name, frame::unframe(link)).await,
+            message => break message,
+        }
     };
     let _busy = session.clients.token();
     let rejoined = session.job.borrow().phase != Phase::Offered;
@@ -62,6 +71,10 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
     let id = session.change(|job| {
         job.last_client += 1;
         job.clients.insert(job.last_client, Default::default());
+        tether
+            .and_then(|name| job.tethers.get_mut(&name))
+            .into_iter()
+            .for_each(|own| own.client = Some(job.last_client));
         job.last_client
     });
     tracing::info!("client {id} has joined");

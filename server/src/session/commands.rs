@@ -185,7 +185,9 @@ impl Context {
                 !(&job.run.states.ranks_where(State::is_stopped) - ranks).is_empty()
             });
             let answers = self.ask(&moving, Action::Resume(motion.clone())).await;
-            refusals = answers.only(&answers.ranks_where(|answer| matches!(answer, Answer::Failed(_))));
+            let mut refused = answers.ranks_where(|answer| matches!(answer, Answer::Failed(_)));
+            refused |= &self.session.job.borrow().run.silent.ranks();
+            refusals = answers.only(&refused);
             if refusals.ranks() == moving {
                 return Ok(Reply::Answers(refusals));
             }
@@ -323,7 +325,7 @@ impl Context {
 }
 
 fn running(job: &Job, ranks: &RankSet) -> RankSet {
-    ranks & &job.run.states.ranks_where(State::is_running)
+    &(ranks & &job.run.states.ranks_where(State::is_running)) - &job.run.silent.ranks()
 }
 
 /// The first error among the answers.

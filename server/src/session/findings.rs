@@ -95,6 +95,7 @@ impl Session {
                 Answer::Failed(cause) => {
                     evidence.absent.add(&ranks, format!("cannot be examined: {}", cause.trim_end_matches('.')))
                 }
+                Answer::Unavailable(cause) if cause != "ended" => evidence.absent.add(&ranks, "does not answer".into()),
                 _ => evidence.absent.add(&ranks, "has ended".into()),
             }
         }

@@ -10,6 +10,7 @@ use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Groups, RankSet};
 
 use super::run::{Remark, Run};
+use super::tethers::Tethered;
 
 pub type ClientId = u64;
 
@@ -26,6 +27,8 @@ pub struct Job {
     pub needs: Vec<Need>,
     /// For each client, the ranks whose last stop or end it has not been told of.
     pub clients: HashMap<ClientId, RankSet>,
+    /// By their names.
+    pub tethers: HashMap<String, Tethered>,
     pub foresight: HashMap<ClientId, Vec<Query>>,
     pub notices: Vec<String>,
     pub skips_timeline: bool,
@@ -46,8 +49,16 @@ pub enum Phase {
 impl Job {
     /// A job that has ended waits for `restart` only while someone is there to type it.
     pub fn is_over(&self) -> bool {
-        self.phase == Phase::Over
-            || (self.phase == Phase::Ready && self.clients.is_empty() && self.run.status.is_some())
+        self.phase == Phase::Over || (self.phase == Phase::Ready && !self.is_attended() && self.run.status.is_some())
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.clients.keys().any(|id| !self.tethers.values().any(|own| own.is_away && own.client == Some(*id)))
+    }
+
+    /// Whether a desktop may be looking for it.
+    pub fn is_sought(&self) -> bool {
+        !self.is_attended() || self.tethers.values().any(|own| own.is_away)
     }
 
     pub fn update(&mut self, states: Groups<State>) {

@@ -17,6 +17,7 @@ mod output;
 mod run;
 mod sources;
 mod stall;
+mod tethers;
 mod tree;
 
 use std::collections::HashSet;
@@ -160,7 +161,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
     loop {
         tokio::select! {
             pipe = door.accept() => drop(tokio::spawn(answer(session.clone(), pipe))),
-            _ = poll.tick(), if connect && session.job.borrow().clients.is_empty() => {
+            _ = poll.tick(), if connect && session.job.borrow().is_sought() => {
                 for card in folder.list(Kind::Relay).into_iter().filter(|card| called.insert(card.clone())) {
                     tokio::spawn(call_relay(session.clone(), card));
                 }

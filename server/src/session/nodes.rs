@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use dbg_protocol::agent::{FromAgent, FromBranch, NodeSetup, OUTPUT_WINDOW, ToAgent, ToBranch};
+use dbg_protocol::answer::Answer;
 use dbg_protocol::frame::Link;
 use dbg_protocol::queue::{Queued, queued};
 use dbg_protocol::state::State;
+use dbg_protocol::tether::SILENCE;
 use dbg_protocol::{Groups, RankSet};
 use futures_util::StreamExt;
 
@@ -31,10 +33,11 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
         })
     });
     let Some(node) = joined else { return };
-    let mut unacknowledged = 0;
+    // Silence counts only once a heartbeat has come, and not while a node starts thousands of ranks.
+    let (mut unacknowledged, mut has_beaten, mut is_silent) = (0, false, false);
     loop {
         let message = tokio::select! {
-            message = incoming.next() => message,
+            message = tokio::time::timeout(SILENCE, incoming.next()) => message,
             () = session.output.room(), if unacknowledged >= OUTPUT_WINDOW / 4 => {
                 let _ = outgoing.send(ToAgent::Credit(std::mem::take(&mut unacknowledged)));
                 continue;
@@ -43,6 +46,13 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
         if session.job.borrow().run.number != run {
             return;
         }
+        let is_news =
+            is_silent == message.is_ok() && has_beaten && (is_silent || session.job.borrow().phase == Phase::Ready);
+        if is_news {
+            is_silent = !is_silent;
+            session.change(|job| note_silence(job, node, is_silent));
+        }
+        let Ok(message) = message else { continue };
         let has_tree = matches!(session.job.borrow().run.tree, Tree::Grown(_));
         match message {
             Some(Ok(FromAgent::Tree(FromBranch::States(_) | FromBranch::Answers(..)))) if !has_tree => {}
@@ -84,6 +94,7 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
                     job.publish_remarks();
                 }
             }),
+            Some(Ok(FromAgent::Alive)) => has_beaten = true,
             Some(Ok(FromAgent::Stalled)) => session.change(|job| job.run.findings.stalls += 1),
             Some(Ok(FromAgent::Steps(steps))) => session.change(|job| job.run.findings.add_steps(steps)),
             Some(Ok(FromAgent::LastBooks(rank, books))) => {
@@ -122,6 +133,24 @@ fn arrive(job: &mut Job, node: usize, ranks: &RankSet) {
     job.run.nodes[node].ranks |= ranks;
 }
 
+/// Its ranks are not given up, since a node that is overloaded or cut off may come back.
+fn note_silence(job: &mut Job, node: usize, is_silent: bool) {
+    let Node { host, ranks, agent, .. } = &job.run.nodes[node];
+    let (host, ranks) = (host.clone(), ranks & &job.run.alive());
+    job.run.silent.remove(&job.run.nodes[node].ranks);
+    if agent.is_none() || ranks.is_empty() {
+        return;
+    } else if is_silent {
+        job.run.silent.add(&ranks, Answer::Unavailable(format!("{host} does not answer")));
+        job.run.dissolve_tree();
+        job.run.answer_all(&ranks);
+    }
+    job.notices.push(format!(
+        "[{ranks}] dbg's agent on {host} {}.",
+        if is_silent { "does not answer" } else { "answers again" }
+    ));
+}
+
 fn lose(job: &mut Job, node: usize) {
     let Node { host, ranks, agent, .. } = &mut job.run.nodes[node];
     *agent = None;
@@ -132,6 +161,7 @@ fn lose(job: &mut Job, node: usize) {
         job.failure.get_or_insert(format!("{cause} while the job was starting"));
     }
     job.update(Groups::of(&ranks & &job.run.alive(), State::Lost(cause)));
+    job.run.silent.remove(&ranks);
     job.run.answer_all(&ranks);
     job.run.dissolve_tree();
 }

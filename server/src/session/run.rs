@@ -22,6 +22,8 @@ pub struct Run {
     /// A rank is missing here until it is ready.
     pub states: Groups<State>,
     pub nodes: Vec<Node>,
+    /// The ranks whose agent does not answer at the moment, with what is answered for them.
+    pub silent: Groups<Answer>,
     pub launchers: Vec<Handle>,
     /// The id of the job for which srun waits, if it has had to ask for one.
     pub queued: Option<String>,
@@ -122,8 +124,8 @@ impl Run {
     /// The receiver gets an answer of each rank, in one or more parts.
     pub fn send(&mut self, ranks: &RankSet, action: &Action) -> UnboundedReceiver<Groups<Answer>> {
         let (answers, receiver) = unbounded_channel();
-        let alive = ranks & &self.alive();
-        let _ = answers.send(self.states.only(&(ranks - &alive)).map(unavailable));
+        let alive = &(ranks & &self.alive()) - &self.silent.ranks();
+        let _ = answers.send(self.excuses(&(ranks - &alive)));
         self.last_request += 1;
         let id = self.last_request;
         match &self.tree {
@@ -183,8 +185,14 @@ impl Run {
     /// For ranks whose agent will answer no more.
     pub fn answer_all(&mut self, ranks: &RankSet) {
         for id in Vec::from_iter(self.waiting.keys().copied()) {
-            self.answered(id, self.states.only(ranks).map(unavailable));
+            self.answered(id, self.excuses(ranks));
         }
+    }
+
+    fn excuses(&self, ranks: &RankSet) -> Groups<Answer> {
+        let mut excuses = self.states.only(ranks).map(unavailable);
+        excuses.replace(self.silent.only(ranks));
+        excuses
     }
 
     pub fn update(&mut self, mut states: Groups<State>) {

@@ -55,7 +55,9 @@ impl Libraries {
             .iter()
             .filter_map(|range| Some(range.address("from")?..range.address("to")?))
             .collect();
-        self.all.push(Library { name, built: modified(&path), path, code, read: self.eager, examined: false });
+        // Its functions have the names of hooks, also in a program without MPI.
+        let examined = code::is_interposer(&name);
+        self.all.push(Library { name, built: modified(&path), path, code, read: self.eager, examined });
     }
 
     pub fn unloaded(&mut self, fields: &Value) {

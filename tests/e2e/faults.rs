@@ -1,0 +1,152 @@
+//! Links that are cut, and parts that die.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::cluster::Cluster;
+use crate::support::process::Process;
+use crate::support::script::{Script, groups};
+use crate::support::{assert_has, at};
+
+const TWO_RANKS: &str = "exec dbg --connect mpirun -H n1,n2 -n 2 ./ring-openmpi";
+
+fn stopped(cluster: &Cluster, line: &str) -> (Process, Script) {
+    let (job, mut desk) = (cluster.start("n1", line), cluster.dbg("listen c --accept --settle 2"));
+    desk.run(&format!("break {}", at("ring.c", "FIRST")));
+    desk.run("continue");
+    (job, desk)
+}
+
+/// To a command that has been sent already.
+fn reply(desk: &mut Script) -> Value {
+    std::iter::repeat_with(|| desk.next()).find(|line| line["event"].is_null()).unwrap()
+}
+
+/// Of the user's processes on a host, those whose command line has this word.
+fn signal(cluster: &Cluster, host: &str, word: &str, name: &str) {
+    cluster.ok(host, &format!("kill -{name} $(pgrep -u alice -f '^[^ ]*dbg {word}')"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_cut_is_shown_and_mended_and_a_command_in_flight_runs_once() {
+    let cluster = Cluster::with_profile("login");
+    let (mut job, mut desk) = stopped(&cluster, TWO_RANKS);
+    desk.run("focus 0");
+    let start = Instant::now();
+    cluster.control(&["cut"]);
+    desk.process.send("print seed = seed + 1");
+    desk.notice("The link to the job is cut");
+    assert!(start.elapsed() < Duration::from_secs(15));
+    cluster.control(&["mend"]);
+    assert_eq!(groups(&reply(&mut desk)), "[0] 8\n");
+    desk.notice("is back");
+
+    // The command gets through, and its answer is lost with the relay or the login.
+    for (host, part, value) in [("login", "__relay", 9), ("desk", "__hold", 10)] {
+        cluster.control(&["delay", "600"]);
+        desk.process.send("print seed = seed + 1");
+        std::thread::sleep(Duration::from_millis(450));
+        signal(&cluster, host, part, "KILL");
+        cluster.control(&["delay", "0"]);
+        assert_eq!(groups(&reply(&mut desk)), format!("[0] {value}\n"));
+        assert_eq!(desk.run("print seed"), format!("[0] {value}\n"));
+    }
+    desk.run("focus all");
+    assert_has(&desk.run("info breakpoints"), &at("ring.c", "FIRST"));
+    assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");
+    assert_eq!((desk.process.finish(), job.finish()), (0, 0));
+    cluster.desk_ok("dbg logout c; dbg profile test c");
+    cluster.ok("login", "dbg --batch /bin/true");
+    cluster.desk_ok("dbg logout c");
+    cluster.assert_nothing_left("alice");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_login_that_needs_a_code_is_waited_for_and_missed_output_comes() {
+    let cluster = Cluster::take();
+    let log_in = || {
+        let mut test = cluster.terminal("desk", "exec dbg profile test c");
+        cluster.answer_with_code(&mut test);
+        test.answer("Remember", "no");
+        assert!(test.finish().0);
+    };
+    cluster.desk_ok("dbg profile add c --host login-otp");
+    log_in();
+    let (mut job, mut desk) =
+        (cluster.start("n1", &format!("rm -f gate; {TWO_RANKS} gate")), cluster.dbg("listen c --accept"));
+    desk.run(&format!("break {}", at("ring.c", "FIRST")));
+    desk.run("continue &");
+    job.expect("rank 0 waits").expect("rank 1 waits");
+    signal(&cluster, "desk", "__hold", "KILL");
+    desk.notice("It rejoins after `dbg profile test c` in another terminal");
+    cluster.ok("login", "touch gate");
+    log_in();
+    assert_has(&desk.run("wait"), "[0-1] breakpoint 1 in exchange");
+    assert_eq!(desk.output("1"), "rank 1 waits\n");
+    assert_eq!((desk.process.finish(), job.finish()), (0, 0));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_lost_agent_costs_only_its_own_ranks() {
+    let cluster = Cluster::with_profile("login");
+    let (mut job, mut desk) = stopped(&cluster, TWO_RANKS);
+    signal(&cluster, "n2", "__agent", "STOP");
+    assert_eq!(groups(&desk.ask("print seed")), "[0] 7\n[1] n2 does not answer\n");
+    desk.notice("dbg's agent on n2 does not answer");
+    signal(&cluster, "n2", "__agent", "CONT");
+    desk.notice("dbg's agent on n2 answers again");
+    assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
+    signal(&cluster, "n2", "__agent", "TERM");
+    desk.event(|event| event["event"] == "stopped" && groups(event).starts_with("[1] "));
+    assert_has(&desk.run("print seed"), "[0] 7\n[1] ");
+    desk.run("quit");
+    job.finish();
+    cluster.desk_ok("dbg logout c");
+    cluster.assert_nothing_left("alice");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn scancel_leaves_nothing_even_of_ranks_that_ignore_signals() {
+    let cluster = Cluster::with_profile("login");
+    let line = "exec salloc -N2 --ntasks-per-node 1 dbg --connect srun --mpi=pmix env --ignore-signal=TERM,INT,HUP ./ring-openmpi";
+    let (mut job, mut desk) = (cluster.start("login", line), cluster.dbg("listen c --accept"));
+    desk.run("next");
+    cluster.ok("login", "scancel --me");
+    desk.event(|event| event["text"].as_str().is_some_and(|text| text.contains("The job has ended")));
+    desk.process.finish();
+    job.finish();
+    cluster.until_silent("login", "squeue --me -h");
+    cluster.desk_ok("dbg logout c");
+    cluster.assert_nothing_left("alice");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_gigabyte_of_output_delays_no_pause_and_takes_no_memory() {
+    let cluster = Cluster::with_profile("login");
+    cluster.control(&["delay", "100"]);
+    let flood = "sh -c 'yes $(printf %0999d 0) | head -c 1000000000; exec cat gate'";
+    let mut job = cluster.start("n1", &format!("rm -f gate; mkfifo gate; dbg --connect --program yes {flood} | wc -c"));
+    let mut desk = cluster.dbg("listen c --accept");
+    desk.run("handle SIGPIPE nostop pass");
+    desk.run("continue &");
+    desk.notice("bytes of output are left out here");
+    let before = desk.events.len();
+    desk.run("pause");
+    // What is on its way is a window's worth, and not all that the job has kept.
+    assert!(desk.events.len() - before < 2000, "{} lines came first", desk.events.len() - before);
+    desk.run("continue");
+    let peaks = cluster.ok("n1", "for p in $(pgrep -x dbg); do grep RssAnon /proc/$p/status; done");
+    assert!(
+        peaks.lines().all(|line| line.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() < 64 << 10),
+        "{peaks}"
+    );
+    cluster.ok("n1", ": >gate; rm gate");
+    desk.process.finish();
+    job.expect("1000000000\n");
+}
