@@ -35,6 +35,11 @@ use connection::Outcome;
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
+    // A core file would hold keys and passwords. A program that this process starts is not affected.
+    #[cfg(target_os = "linux")]
+    if arguments.get(1).is_none_or(|first| first != dbg_server::role::RANK) {
+        let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    }
     log::start();
     match run(arguments) {
         Ok(status) => ExitCode::from(status as u8),

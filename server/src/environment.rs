@@ -51,7 +51,7 @@ pub fn pbs_number(id: &str) -> &str {
 /// The nodes of the PBS job that this process is in. The file has a line for each MPI slot.
 pub fn pbs_nodes() -> Option<BTreeSet<String>> {
     let text = std::fs::read_to_string(std::env::var_os("PBS_NODEFILE")?).ok()?;
-    Some(text.split_whitespace().map(String::from).collect())
+    Some(text.trim_start_matches('\u{feff}').split_whitespace().map(String::from).collect())
 }
 
 /// This process's environment as it is after the set-up lines have run in bash.

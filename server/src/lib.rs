@@ -8,6 +8,8 @@ mod engine;
 mod environment;
 pub mod gpu;
 pub mod launcher;
+#[cfg(test)]
+mod mutants;
 mod net;
 mod program;
 mod records;

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 use crate::support::cluster::Cluster;
 use crate::support::process::Process;
 use crate::support::script::{Script, groups};
@@ -16,11 +14,6 @@ fn stopped(cluster: &Cluster, line: &str) -> (Process, Script) {
     desk.run(&format!("break {}", at("ring.c", "FIRST")));
     desk.run("continue");
     (job, desk)
-}
-
-/// To a command that has been sent already.
-fn reply(desk: &mut Script) -> Value {
-    std::iter::repeat_with(|| desk.next()).find(|line| line["event"].is_null()).unwrap()
 }
 
 /// Of the user's processes on a host, those whose command line has this word.
@@ -40,7 +33,7 @@ fn a_cut_is_shown_and_mended_and_a_command_in_flight_runs_once() {
     desk.notice("The link to the job is cut");
     assert!(start.elapsed() < Duration::from_secs(15));
     cluster.control(&["mend"]);
-    assert_eq!(groups(&reply(&mut desk)), "[0] 8\n");
+    assert_eq!(groups(&desk.reply()), "[0] 8\n");
     desk.notice("is back");
 
     // The command gets through, and its answer is lost with the relay or the login.
@@ -50,7 +43,7 @@ fn a_cut_is_shown_and_mended_and_a_command_in_flight_runs_once() {
         std::thread::sleep(Duration::from_millis(450));
         signal(&cluster, host, part, "KILL");
         cluster.control(&["delay", "0"]);
-        assert_eq!(groups(&reply(&mut desk)), format!("[0] {value}\n"));
+        assert_eq!(groups(&desk.reply()), format!("[0] {value}\n"));
         assert_eq!(desk.run("print seed"), format!("[0] {value}\n"));
     }
     desk.run("focus all");

@@ -2,6 +2,7 @@
 //! Those marked as ignored need something that `tests/run` sets up.
 
 mod attach;
+mod chaos;
 mod connect;
 mod console;
 mod cuda;
@@ -18,6 +19,7 @@ mod scenarios;
 mod sites;
 mod sources;
 mod ssh;
+mod strangers;
 mod submit;
 mod support;
 mod sync;

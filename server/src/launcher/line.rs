@@ -349,6 +349,21 @@ mod tests {
     }
 
     #[test]
+    fn damaged_lines_make_no_panic() {
+        let samples = [
+            "mpirun -np 2 -H n1:2,n2 -x A=b /bin/true : -n 1 /bin/true",
+            "srun -ln8 --ntasks=4 -w n[1-2] /bin/true",
+            "flux run -N2 /bin/true",
+        ];
+        crate::mutants::assert_mixed(crate::mutants::of(&samples).map(|line| {
+            let words: Vec<_> = line.split(' ').map(OsString::from).collect();
+            Line::read(&words, None, None)
+                .inspect(|line| drop((line.with_count(&words, 3), line.with_wrapper(&words))))
+                .is_ok()
+        }));
+    }
+
+    #[test]
     fn ddt_words_pass_unchanged() {
         let command =
             |count, mpiargs| ddt_command(count, mpiargs, &["a".into()]).map(|words| words.join(OsStr::new("|")));

@@ -174,3 +174,21 @@ pub fn check_private(path: &Path, metadata: &fs::Metadata, forbidden: u32) -> Re
     );
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::door::{Door, Reach};
+
+    #[tokio::test]
+    async fn damaged_cards_make_no_panic() {
+        let (home, door) = (tempfile::tempdir().unwrap(), Door::open(Reach::ThisHost).await.unwrap());
+        let card = Folder::locate(home.path().to_str()).unwrap().post(Kind::Job, &door.invitation).unwrap();
+        crate::mutants::assert_mixed(crate::mutants::of(&[&fs::read_to_string(&card).unwrap()]).take(5000).map(
+            |text| {
+                fs::write(&card, text).unwrap();
+                read(&card).inspect(|invitation| _ = name(invitation)).is_ok()
+            },
+        ));
+    }
+}

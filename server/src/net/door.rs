@@ -1,5 +1,6 @@
 //! A listener that admits only the holders of its invitation, over QUIC or TLS on TCP.
 
+use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +9,11 @@ use anyhow::{Context, Result, anyhow};
 use dbg_protocol::frame::Pipe;
 use futures_util::FutureExt;
 use futures_util::future::select_ok;
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::task::AbortOnDropHandle;
@@ -23,6 +26,8 @@ use crate::environment::host_name;
 const QUIC_HEAD_START: Duration = Duration::from_millis(300);
 /// Ample for a handshake between nodes that are starting thousands of processes.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+
+const MAX_HANDSHAKES: u64 = 4096;
 
 pub struct Door {
     pub invitation: Invitation,
@@ -77,9 +82,11 @@ impl Door {
 }
 
 async fn listen(udp: quinn::Endpoint, tcp: TcpListener, tls: TlsAcceptor, admitted: UnboundedSender<Pipe>) {
+    // Strangers must not use up the descriptors. The oldest go, since a guest's handshake is quick.
+    let mut over_tcp = VecDeque::<AbortHandle>::new();
     loop {
-        let handshake = tokio::select! {
-            Some(incoming) = udp.accept() => quic::accept(incoming).boxed(),
+        let (handshake, has_descriptor) = tokio::select! {
+            Some(incoming) = udp.accept() => (quic::accept(incoming).boxed(), false),
             accepted = tcp.accept() => {
                 let Ok((socket, _)) = accepted else {
                     // Out of descriptors, most likely; handshakes that time out free some.
@@ -87,15 +94,24 @@ async fn listen(udp: quinn::Endpoint, tcp: TcpListener, tls: TlsAcceptor, admitt
                     continue;
                 };
                 let _ = socket.set_nodelay(true);
-                tls.accept(socket).map(|stream| Ok(Box::new(stream?) as Pipe)).boxed()
+                (tls.accept(socket).map(|stream| Ok(Box::new(stream?) as Pipe)).boxed(), true)
             }
         };
         let admitted = admitted.clone();
-        tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             if let Ok(Ok(pipe)) = timeout(HANDSHAKE_TIMEOUT, handshake).await {
                 let _ = admitted.send(pipe);
             }
         });
+        if has_descriptor {
+            over_tcp.retain(|task| !task.is_finished());
+            over_tcp.push_back(task.abort_handle());
+            let most =
+                getrlimit(Resource::Nofile).current.map_or(MAX_HANDSHAKES, |limit| MAX_HANDSHAKES.min(limit / 4));
+            over_tcp.drain(..over_tcp.len().saturating_sub(most as usize)).for_each(|task| task.abort());
+            // Only then are the descriptors of those closed.
+            tokio::task::yield_now().await;
+        }
     }
 }
 

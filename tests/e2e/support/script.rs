@@ -19,10 +19,17 @@ impl Script {
     #[track_caller]
     pub fn ask(&mut self, command: &str) -> Value {
         self.process.send(command);
+        let reply = self.reply();
+        assert_eq!(reply["command"], command);
+        reply
+    }
+
+    /// To a command that has been sent already.
+    #[track_caller]
+    pub fn reply(&mut self) -> Value {
         loop {
             let line = self.next();
             if line["event"].is_null() {
-                assert_eq!(line["command"], command);
                 return line;
             }
         }

@@ -220,6 +220,18 @@ mod tests {
     }
 
     #[test]
+    fn damaged_lines_make_no_panic() {
+        let samples = [
+            r#"7^done,stack=[frame={level="0",args=[]}],t={body=[{a="\303\251"},{a="2"}]}"#,
+            r#"~"text\n""#,
+            r#"*stopped,reason="x""#,
+        ];
+        crate::mutants::assert_mixed(
+            crate::mutants::of(&samples).map(|line| super::parse(line.as_bytes(), 1..2).is_some()),
+        );
+    }
+
+    #[test]
     fn nested_results() {
         let line = r#"12^done,stack=[frame={level="0",args=[]},frame={level="1"}],empty={}"#;
         assert!(matches!(parse(line.as_bytes()), Some(Record::Result { token: Some(12), .. })));

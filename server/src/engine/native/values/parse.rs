@@ -206,3 +206,21 @@ impl Expression {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_expressions_make_no_panic() {
+        let samples = [
+            "a->b[i + 1].c >= 0x1f && !*p",
+            r"'\n' + 1.5e-3 * -$rax",
+            "t(2,1)%x .and. .not. n /= 1.d0",
+            "ns::v = 18446744073709551615u",
+        ];
+        for language in [Language::Cpp, Language::Fortran] {
+            crate::mutants::assert_mixed(crate::mutants::of(&samples).map(|text| parse(&text, language).is_ok()));
+        }
+    }
+}

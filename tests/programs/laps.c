@@ -1,0 +1,7 @@
+/* Counts its laps for ever. */
+int laps, gifts;
+
+int main(void)
+{
+    for (;;) laps++; /* LAP */
+}
