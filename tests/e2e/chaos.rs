@@ -50,8 +50,12 @@ fn no_hang_no_wrong_value_and_no_growth() {
         let reply = desk.reply();
         assert_eq!(reply["ok"], true, "round {round}, fault {fault}: {reply}");
         if fault == 5 {
-            desk.process.signal(rustix::process::Signal::KILL);
+            signal("desk", "--json", "KILL");
+            desk.process.finish();
             desk = cluster.dbg("listen c");
+        }
+        if round % 100 == 99 {
+            println!("after round {round}, {} kB", resident());
         }
         desk.run("focus all");
         let values = desk.ask("print laps * 1000 + gifts");

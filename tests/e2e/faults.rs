@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::support::cluster::Cluster;
+use crate::support::oddity::Oddity;
 use crate::support::process::Process;
 use crate::support::script::{Script, groups};
 use crate::support::{assert_has, at};
@@ -142,4 +143,94 @@ fn a_gigabyte_of_output_delays_no_pause_and_takes_no_memory() {
     cluster.ok("n1", ": >gate; rm gate");
     desk.process.finish();
     job.expect("1000000000\n");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_gdb_that_hangs_costs_only_its_own_rank_and_is_not_left_behind() {
+    let cluster = Cluster::with_profile("login");
+    let (mut job, mut desk) = stopped(&cluster, &TWO_RANKS.replace("--connect", "--connect --engine gdb"));
+    let signal = |name| cluster.ok("n2", &format!("kill -{name} $(pgrep -u alice -x gdb)"));
+    signal("STOP");
+    assert_eq!(groups(&desk.ask("print seed")), "[0] 7\n[1] no answer in time\n");
+    signal("CONT");
+    assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
+    signal("STOP");
+    desk.run("focus 0");
+    assert_has(&desk.run("next"), "[0] stopped in exchange");
+    desk.run("quit");
+    assert_eq!(job.finish(), 0);
+    cluster.desk_ok("dbg logout c");
+    cluster.assert_nothing_left("alice");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_node_that_drops_off_the_network_is_named_and_the_others_stay_usable() {
+    let cluster = Cluster::with_profile("login");
+    let (mut job, mut desk) = stopped(&cluster, TWO_RANKS);
+    let chains = ["input", "output"]
+        .map(|hook| format!("add chain inet odd {hook} {{ type filter hook {hook} priority 0; policy drop; }}"));
+    let firewall = Oddity::new(
+        &cluster,
+        "n2",
+        &format!("nft 'add table inet odd; {}'", chains.join("; ")),
+        "nft delete table inet odd",
+    );
+    desk.notice("dbg's agent on n2 does not answer");
+    assert_eq!(groups(&desk.ask("print seed")), "[0] 7\n[1] n2 does not answer\n");
+    assert_has(&groups(&desk.ask("next")), "[0] stopped in exchange");
+    drop(firewall);
+    desk.notice("dbg's agent on n2 answers again");
+    assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
+    assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");
+    // Two of the script's commands have failed on a rank.
+    assert_eq!((desk.process.finish(), job.finish()), (1, 0));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn ctrl_c_in_the_job_leaves_nothing_at_any_stage() {
+    let cluster = Cluster::with_profile("login");
+    cluster.ok(
+        "login",
+        "rm -f gate; printf '#!/bin/sh\\necho slow\\nexec cat fifo\\n' >slow; chmod +x slow; rm -f fifo; mkfifo fifo",
+    );
+    for stage in ["waiting", "starting", "stopped", "running"] {
+        let wrapper = if stage == "starting" { "--program ring-openmpi" } else { "" };
+        let program = if stage == "starting" { "./slow" } else { "./ring-openmpi gate" };
+        let mut job = cluster.terminal("n1", &format!("exec dbg --connect {wrapper} mpirun -H n1,n2 -n 2 {program}"));
+        job.expect("waiting for a desktop");
+        let mut desk = (stage != "waiting").then(|| cluster.dbg("listen c --accept"));
+        match (stage, &mut desk) {
+            ("starting", _) => drop(job.expect("slow")),
+            ("stopped", Some(desk)) => drop(desk.ready()),
+            ("running", Some(desk)) => drop((desk.run("continue &"), job.expect("waits"))),
+            _ => {}
+        }
+        job.press("\x03");
+        assert!(!job.finish().0, "{stage}");
+        desk.iter_mut().for_each(|desk| _ = desk.process.finish());
+        cluster.desk_ok("dbg logout c");
+        cluster.assert_nothing_left("alice");
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_wall_time_limit_leaves_nothing() {
+    let cluster = Cluster::with_profile("login");
+    let line = "#!/bin/sh\nexec dbg --connect srun --mpi=pmix ./ring-openmpi";
+    let id = cluster.ok("login", &format!("echo '{line}' | sbatch --parsable -N2 --ntasks-per-node 1 -t 10"));
+    let mut desk = cluster.dbg("listen c --accept");
+    desk.run("next");
+    cluster.ok("login --user root", &format!("scontrol update JobId={} EndTime=now+1", id.trim()));
+    desk.event(|event| {
+        event["error"] == "the job was ended by SIGTERM" || event.to_string().contains("The job has ended")
+    });
+    desk.process.finish();
+    cluster.until_silent("login", "squeue --me -h");
+    assert_has(&cluster.ok("login", &format!("scontrol show job {}", id.trim())), "JobState=TIMEOUT");
+    cluster.desk_ok("dbg logout c");
+    cluster.assert_nothing_left("alice");
 }

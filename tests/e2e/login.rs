@@ -71,10 +71,27 @@ fn without_a_keyring_dbg_says_so_and_asks() {
         "desk --user bob",
         "dbg profile add c --host login-password; dbg profile test c; dbg profile remove c",
     );
-    test.expect("There is no keyring");
+    test.expect("there is no keyring");
     test.answer_secretly("Password for bob@login", "bob-password");
     let (passed, rest) = test.finish();
     assert!(passed && !rest.contains("Remember"), "{rest}");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_keyring_that_stays_locked_is_named_and_the_password_is_asked_for() {
+    let cluster = Cluster::take();
+    cluster.desk_ok("dbg profile add c --host login-password");
+    let own = "export XDG_DATA_HOME=$(mktemp -d) XDG_RUNTIME_DIR=$(mktemp -d); printf secret | gnome-keyring-daemon --unlock --components=secrets; \
+               printf alice-password | secret-tool store --label dbg service dbg username alice@login:2222; \
+               dbus-send --print-reply --dest=org.freedesktop.secrets /org/freedesktop/secrets org.freedesktop.Secret.Service.Lock \
+               array:objpath:/org/freedesktop/secrets/collection/login; dbg profile test c && dbg logout c";
+    let mut test = cluster.terminal("desk", &format!("exec dbus-run-session -- bash -ec '{own}'"));
+    test.expect("the keyring is locked");
+    test.answer_secretly("Password for alice@login", "alice-password");
+    let (passed, rest) = test.finish();
+    assert!(passed && !rest.contains("Remember"), "{rest}");
+    cluster.assert_nothing_left("alice");
 }
 
 #[test]

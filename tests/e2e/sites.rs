@@ -2,35 +2,10 @@
 
 use crate::support::assert_has;
 use crate::support::cluster::Cluster;
+use crate::support::oddity::Oddity;
 use crate::support::process::fails;
 
 const TWO_RANKS: &str = "dbg --connect mpirun -H n1,n2 -n 2 ./ring-openmpi";
-
-/// A change that root makes to a host, for as long as this lives.
-struct Oddity<'a>(&'a Cluster, String, String);
-
-impl<'a> Oddity<'a> {
-    fn new(cluster: &'a Cluster, host: &str, make: &str, undo: &str) -> Self {
-        let root = format!("{host} --user root");
-        cluster.ok(&root, make);
-        Self(cluster, root, undo.into())
-    }
-
-    /// Drops what fits the rule, except SSH.
-    fn firewall(cluster: &'a Cluster, host: &str, rule: &str) -> Self {
-        let chain = "add chain inet odd in { type filter hook input priority 0; }; add rule inet odd in ct state established accept";
-        let rules = format!(
-            "nft 'add table inet odd; {chain}; add rule inet odd in tcp dport {{ 22, 6817, 6818 }} accept; add rule inet odd in {rule} drop'"
-        );
-        Self::new(cluster, host, &rules, "nft delete table inet odd")
-    }
-}
-
-impl Drop for Oddity<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.on(&self.1, &self.2).output();
-    }
-}
 
 #[track_caller]
 fn works(cluster: &Cluster, before: &str) {
@@ -112,4 +87,22 @@ fn two_desktops_behind_two_login_nodes_and_two_jobs_on_a_node() {
         assert_has(&desk.run("continue"), "exited with status 0");
         assert_eq!((desk.process.finish(), job.finish()), (0, 0));
     }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn clocks_that_differ_by_years() {
+    let cluster = Cluster::with_profile("login");
+    for offset in ["+3y", "-3y"] {
+        works(&cluster, &format!("faketime --exclude-monotonic -f {offset}"));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_shared_folder_without_locks() {
+    let cluster = Cluster::with_profile("login");
+    let refuse = "#include <errno.h>\nint flock() { errno = ENOLCK; return -1; }\nint lockf() { return flock(); }";
+    cluster.ok("login", &format!("echo '{refuse}' | gcc -shared -fPIC -xc -o no-locks.so -"));
+    works(&cluster, "LD_PRELOAD=$PWD/no-locks.so");
 }

@@ -289,9 +289,7 @@ impl Login<'_> {
         if self.keyring.is_none() {
             self.keyring = Some(passwords::recall(self.config).await);
             if let Some(Err(cause)) = &self.keyring {
-                self.user
-                    .note(format!("There is no keyring here, so dbg asks for the password at each login ({cause})."))
-                    .await;
+                self.user.note(format!("dbg asks for the password, since {cause}.")).await;
             }
         }
         if let Some(Ok(remembered @ Some(_))) = &mut self.keyring {
@@ -319,7 +317,7 @@ impl Login<'_> {
         if self.user.confirm(question.into()).await? == Some(true)
             && let Err(cause) = passwords::remember(self.config, password).await
         {
-            self.user.note(format!("The keyring did not take the password ({cause}), so dbg will ask again.")).await;
+            self.user.note(format!("dbg will ask for the password again, since {cause}.")).await;
         }
         Ok(())
     }

@@ -48,8 +48,11 @@ async fn with_entry<T: Send + 'static>(
 ) -> Result<T, String> {
     let account = account(config);
     let work = move || {
-        Entry::store_status().as_ref().map_err(ToString::to_string)?;
-        Entry::new(SERVICE, &account).and_then(act).map_err(|error| error.to_string())
+        Entry::store_status().as_ref().map_err(|error| format!("there is no keyring here ({error})"))?;
+        Entry::new(SERVICE, &account).and_then(act).map_err(|error| match error {
+            Error::NoStorageAccess(cause) => format!("the keyring is locked or not set up ({cause})"),
+            _ => format!("the keyring failed ({error})"),
+        })
     };
     tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
 }

@@ -1,6 +1,7 @@
 //! What the tests share: a folder to work in, and ways to drive dbg.
 
 pub mod cluster;
+pub mod oddity;
 pub mod process;
 pub mod script;
 pub mod terminal;
