@@ -73,7 +73,8 @@ pub async fn run(connection: Connection, tour: Vec<Lesson>) -> Result<i32> {
 
 /// The session starts when the future is awaited.
 pub fn open(connection: Connection, tour: Vec<Lesson>, pane: Option<Pane>) -> (Hub, impl Future<Output = Result<i32>>) {
-    let Connection { link, acceptance, place, sources, script } = connection;
+    let Connection { link, acceptance, place, mut sources, script } = connection;
+    sources.is_nearby = !matches!(&place, Place::Remote { profile, .. } if !profile.is_here);
     let ((hub, messages), rejoin, cluster, host) = match place {
         Place::Local(host) => (Hub::new(link, sources), None, None, host),
         Place::Remote { name, profile, job: None } => (Hub::new(link, sources), None, Some((name, *profile)), None),

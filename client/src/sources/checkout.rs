@@ -86,7 +86,10 @@ impl Checkout {
     }
 
     pub fn to_local(&self, remote: &str) -> Option<PathBuf> {
-        Some(self.local.join(plain(remote.as_ref()).strip_prefix(self.root()?).ok()?)).filter(|path| path.is_file())
+        let remote = plain(remote.as_ref());
+        // The empty root of relative paths is a prefix of absolute ones too.
+        let rest = remote.strip_prefix(self.root()?).ok().filter(|rest| rest.is_relative())?;
+        Some(self.local.join(rest)).filter(|path| path.is_file())
     }
 
     /// Without a match, the path within the checkout, which a debugger finds at the end of a longer one.

@@ -24,6 +24,8 @@ pub struct Sources {
     pub copies: HashMap<String, Option<SourceCopy>>,
     local: HashMap<PathBuf, Option<Arc<Text>>>,
     told: HashSet<String>,
+    /// Whether the job shares this machine's files. Otherwise it may name only those in a checkout.
+    pub is_nearby: bool,
     /// For the user, each once a run.
     pub notes: Vec<String>,
 }
@@ -114,7 +116,7 @@ impl Sources {
     /// The job's own path, if this machine has the same text there.
     pub fn in_place(&mut self, remote: &str) -> Option<PathBuf> {
         let sha256 = self.copies.get(remote)?.as_ref()?.sha256;
-        let path = Some(PathBuf::from(remote)).filter(|path| path.is_absolute() && path.is_file())?;
+        let path = Some(PathBuf::from(remote)).filter(|path| self.is_nearby && path.is_absolute() && path.is_file())?;
         (self.read(path.clone())?.sha256() == sha256).then_some(path)
     }
 
@@ -176,4 +178,31 @@ pub fn keep(copy: &SourceCopy, text: &Text) -> Option<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent()?).ok()?;
     file.write_all(&text.bytes).ok()?;
     file.persist(path).ok().map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_cannot_name_a_file_outside_the_checkouts() {
+        let folder = tempfile::tempdir().unwrap();
+        let (checkout, secret) = (folder.path().join("checkout"), folder.path().join("secret"));
+        std::fs::create_dir(&checkout).unwrap();
+        std::fs::write(checkout.join("main.c"), "").unwrap();
+        std::fs::write(&secret, "secret").unwrap();
+        let secret = secret.to_str().unwrap();
+        for known in ["main.c", "/build/main.c"] {
+            let mut sources = Sources::new(vec![Named { local: checkout.clone(), remote: None }]).unwrap();
+            assert!(sources.local(known).is_some());
+            for path in [secret, "../secret", "/build/../secret", &format!("/build/../{secret}")] {
+                assert!(sources.local(path).is_none(), "{path} beside {known}");
+            }
+            let copy = SourceCopy { sha256: Text::new(b"secret".to_vec()).sha256(), modified: 0 };
+            sources.copies.insert(secret.into(), Some(copy));
+            assert_eq!(sources.in_place(secret), None);
+            sources.is_nearby = true;
+            assert_eq!(sources.in_place(secret), Some(secret.into()));
+        }
+    }
 }
