@@ -12,6 +12,7 @@ mod hazards;
 mod intel;
 mod interposer;
 mod launch;
+mod limits;
 mod login;
 mod profiles;
 mod scale;

@@ -3,9 +3,11 @@
 use super::{Declined, Sure};
 use crate::symbols::Language;
 
-/// Ample for a long condition, and short of what the stack holds.
 const MAX_TOKENS: usize = 4000;
+/// Of brackets and signs, by which the parser recurs.
 const MAX_DEPTH: usize = 64;
+/// Of the tree, by which its evaluation recurs. A chain of sums or members adds to this without any bracket.
+const MAX_HEIGHT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {
@@ -81,7 +83,8 @@ pub fn parse(text: &str, language: Language) -> Sure<Expression> {
     }
     tokens.reverse();
     let mut parser = Parser { tokens, is_fortran: language == Language::Fortran, depth: 0 };
-    parser.binary(0).filter(|_| parser.tokens.is_empty() && language != Language::Other).ok_or(Declined)
+    let whole = parser.binary(0).filter(|_| parser.tokens.is_empty() && language != Language::Other);
+    whole.filter(|tree| tree.fits(MAX_HEIGHT)).ok_or(Declined)
 }
 
 fn token(text: &str, language: Language) -> Option<(Token, usize)> {
@@ -195,6 +198,16 @@ impl Parser {
 }
 
 impl Expression {
+    fn fits(&self, height: usize) -> bool {
+        let fits = |part: &Self| height > 0 && part.fits(height - 1);
+        match self {
+            Self::Member(inner, _) | Self::Unary(_, inner) => fits(inner),
+            Self::Index(array, indices) => fits(array) && indices.iter().all(fits),
+            Self::Binary(_, left, right) => fits(left) && fits(right),
+            _ => true,
+        }
+    }
+
     /// The variables that it starts from.
     pub fn names(&self) -> Vec<&str> {
         match self {
