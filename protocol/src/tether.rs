@@ -166,8 +166,11 @@ mod tests {
         let ((mut one, mut writer), (mut other, mut reader)) = (Tether::new(), Tether::new());
         writer.write_all(b"last words").await.unwrap();
         drop(writer);
-        let (near, far) = frail(u64::MAX);
-        assert_eq!(tokio::join!(one.carry(near, drop), other.carry(far, drop)), (End::Closed, End::Closed));
+        let (near, far) = tokio::io::duplex(1000);
+        assert_eq!(
+            tokio::join!(one.carry(Box::new(near), drop), other.carry(Box::new(far), drop)),
+            (End::Closed, End::Closed)
+        );
         drop(other);
         let mut text = String::new();
         reader.read_to_string(&mut text).await.unwrap();

@@ -8,7 +8,8 @@ fn long_and_deep_input_is_answered_or_refused() {
     let home = Home::new();
     home.ok("echo 'struct n { struct n *n; int v; } ring[1] = {{ ring, 7 }}; int main() { return 0; }' | gcc -g -xc -o ring -");
     for engine in ["native", "gdb"] {
-        let mut dbg = Script::start(home.shell(&format!("ulimit -d 1000000; exec dbg --json --engine {engine} ./ring")));
+        let mut dbg =
+            Script::start(home.shell(&format!("ulimit -d 1000000; exec dbg --json --engine {engine} ./ring")));
         for count in [60, 120, 250, 1000, 1990] {
             for (expression, value) in [
                 (format!("{}0", "1+".repeat(count)), count),

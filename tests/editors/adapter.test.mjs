@@ -319,6 +319,8 @@ test("Native Debug's entries work, and a bad entry names its fault", async (t) =
     [{ program: "./steps", cwd: "/absent" }, /cannot enter \/absent/],
     [{ program: "./steps", threads: 0 }, /from 1 to 1024/],
     [{ program: "./steps", stopOnEntry: "yes" }, /stopOnEntry/],
+    [{ program: "./steps", Profile: "big" }, /has `Profile`; write `profile`/],
+    [{ program: "./steps", "gpu-ranks": "0" }, /write `gpuRanks`/],
     [{ program: "./steps", args: "'open" }, /quote is not closed/],
     [{ program: "./steps", profile: "absent" }, /there is no profile absent/],
   ]) {

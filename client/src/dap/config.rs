@@ -109,6 +109,19 @@ impl Config {
             !config.rest.contains_key("ssh"),
             "in place of `ssh`, add a profile for that host and name it in `profile`"
         );
+        // Editors add keys of their own, so only a near miss is refused.
+        let plain = |key: &str| key.replace(['_', '-'], "").to_lowercase();
+        let manifest: Value = serde_json::from_str(include_str!("../../vscode/package.json"))?;
+        let requests = &manifest["contributes"]["debuggers"][0]["configurationAttributes"];
+        let known = ["launch", "attach"]
+            .into_iter()
+            .filter_map(|request| requests[request]["properties"].as_object())
+            .flat_map(Map::keys);
+        for key in config.rest.keys().filter(|key| OPTIONS.iter().all(|(option, _)| option != key)) {
+            if let Some(meant) = known.clone().find(|known| plain(known) == plain(key)) {
+                bail!("the launch configuration has `{key}`; write `{meant}`");
+            }
+        }
         Ok(config)
     }
 
