@@ -140,7 +140,7 @@ fn it_leaves_no_variable_and_can_be_switched_off() {
 
 /// `--nocapture` shows the counts.
 #[test]
-fn a_send_a_receive_or_a_wait_gains_under_100_instructions() {
+fn a_point_to_point_call_gains_under_100_instructions() {
     let home = Home::new();
     // By its own name, it would take itself out of the environment of valgrind's launcher.
     home.ok("dbg --batch mpirun.mpich -n 1 /bin/true; cp .dbg-runs-*/libdbg-* copy.so");
@@ -157,9 +157,7 @@ fn a_send_a_receive_or_a_wait_gains_under_100_instructions() {
         let added = ["Send", "Recv", "Isend", "Irecv", "Wait", "Test", "Sendrecv"]
             .map(|name| (name, (cost(&with, name) - cost(&without, name)).round()));
         println!("{mpi}: {added:?}");
-        // The last is a send and a receive.
-        let limit = |name| if name == "Sendrecv" { 130.0 } else { 100.0 };
-        assert!(added.iter().all(|&(name, count)| (10.0..limit(name)).contains(&count)), "{mpi}: {added:?}");
+        assert!(added.iter().all(|(_, count)| (10.0..100.0).contains(count)), "{mpi}: {added:?}");
     }
 }
 

@@ -191,11 +191,14 @@ pub mod flag {
 /// Set in a request's handle if MPI has given it out again, while the thread that completed it has yet to say so.
 pub const SUPERSEDED: u64 = 1 << 63;
 
+/// 2³² over the golden ratio squared. Its twin, 0x9e37_79b1, takes an instruction more to multiply by.
+const GOLDEN: u32 = 0x61c8_8647;
+
 pub const fn bin(communicator: u64, tag: u32) -> usize {
-    (tag.wrapping_add(communicator as u32).wrapping_mul(0x9e37_79b1) >> (32 - BINS.ilog2())) as usize
+    (tag.wrapping_add(communicator as u32).wrapping_mul(GOLDEN) >> (32 - BINS.ilog2())) as usize
 }
 
 /// An index below `count`, which is a power of two. It spreads handles that are evenly spaced.
 pub const fn spread(handle: u64, count: usize) -> usize {
-    ((handle as u32).wrapping_mul(0x9e37_79b1) >> (32 - count.ilog2())) as usize
+    ((handle as u32).wrapping_mul(GOLDEN) >> (32 - count.ilog2())) as usize
 }

@@ -86,9 +86,13 @@ pub unsafe fn find(handle: usize) -> &'static mut Communicator {
     #[cold]
     #[inline(always)]
     unsafe fn among_others(handle: u32, set: usize) -> *mut Communicator {
-        let mut all = INDEX.iter().map(|way| way[set]);
-        all.find(|own| own.as_ref().is_some_and(|own| own.handle == handle))
-            .unwrap_or(LEDGER.communicators.as_mut_ptr())
+        // `find` would not be inlined, and a call here costs the usual path its registers.
+        for way in &INDEX {
+            if way[set].as_ref().is_some_and(|own| own.handle == handle) {
+                return way[set];
+            }
+        }
+        LEDGER.communicators.as_mut_ptr()
     }
     let set = spread(handle as u64, SETS);
     let first = INDEX[0][set];

@@ -104,6 +104,14 @@ impl Next {
     }
 }
 
+/// Calls a function. Arguments that came on the stack are read from there again, and so take no register meanwhile.
+macro_rules! pass {
+    ($function:expr, $a:ident $b:ident $c:ident $d:ident $e:ident $f:ident $($stacked:ident)+) => {
+        $function($a, $b, $c, $d, $e, $f, $((&raw const $stacked).read_volatile()),+)
+    };
+    ($function:expr, $($argument:ident)*) => { $function($($argument),*) };
+}
+
 /// Exports `$symbol`, which stands in front of the first `$target` that there is.
 ///
 /// Where `$is_on` holds, `$body` runs with `$call` as a `Call`, and its `$next!()` passes the arguments on as they are then.
@@ -121,7 +129,7 @@ macro_rules! export {
             #[inline(never)]
             unsafe extern "C" fn wrapper($(mut $argument: usize),*) -> i32 {
                 macro_rules! $next {
-                    () => { core::mem::transmute::<usize, Function>(NEXT.address())($($argument),*) };
+                    () => { pass!(core::mem::transmute::<usize, Function>(NEXT.address()), $($argument)*) };
                 }
                 match threads::Call::through(NEXT.gate(), NUMBER) {
                     Some($call) => $body,

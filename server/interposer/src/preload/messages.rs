@@ -15,7 +15,10 @@ use crate::ledger::{Communicator, OUTSIDE, Operation, Tally, bin, role};
 
 #[inline(always)]
 unsafe fn operation(call: &Call, role: u8, flags: u8, peer: usize, tag: usize, on: &Communicator) -> Operation {
-    let peer = on.peers.rank(peer as u32).unwrap_or(peer as u32 | OUTSIDE);
+    let peer = on.peers.rank(peer as u32).unwrap_or_else(|| {
+        core::hint::cold_path();
+        peer as u32 | OUTSIDE
+    });
     Operation { communicator: on.label.id, peer, tag: tag as u32, call: call.number, role, flags, detail: on.slot }
 }
 
