@@ -134,11 +134,34 @@ fn case(name: &str) -> Case {
 fn the_gdb_engine_gets_the_same_verdicts() {
     let home = Home::new();
     home.ok("mpicc.mpich -w -g -fopenmp -o stuck stuck.c");
-    for name in ["receives", "kind", "mutex-and-mpi", "threads-could-send"] {
+    for name in ["receives", "kind", "mutex-and-mpi", "threads-could-send", "slow", "busy-operation", "busy-callback"] {
         case(name)
             .check(home.dbg(&format!("--engine gdb --deadlock-timeout 1 mpirun.mpich -n 4 ./stuck {name}")))
             .unwrap();
     }
+    // A look stops no rank, whatever signals the user wants to see.
+    let mut dbg = home.dbg("--engine gdb --deadlock-timeout 1 mpirun.mpich -n 4 ./stuck receives");
+    dbg.run("handle SIGURG stop");
+    dbg.run("continue &");
+    assert_eq!(told(&mut dbg)["deadlock"], true);
+    assert_has(&dbg.run("ranks"), "running");
+}
+
+#[test]
+fn a_slow_profiling_tool_is_no_deadlock() {
+    let home = Home::new();
+    let tool = "#include <mpi.h>\n#include <unistd.h>\nint MPI_Recv(void *a, int b, MPI_Datatype c, int d, int e, \
+        MPI_Comm f, MPI_Status *g) { while (access(\"gate\", F_OK)) {} return PMPI_Recv(a, b, c, d, e, f, g); }";
+    std::fs::write(home.path().join("tool.c"), tool).unwrap();
+    home.ok(
+        "mpicc.mpich -shared -fPIC -o libtool.so tool.c; mpicc.mpich -w -g -fopenmp -o stuck stuck.c $PWD/libtool.so",
+    );
+    let mut dbg = home.dbg("--deadlock-timeout 1 mpirun.mpich -n 4 ./stuck receives");
+    dbg.run("continue &");
+    assert_eq!(told(&mut dbg)["deadlock"], false);
+    assert_eq!(dbg.ask("why")["deadlock"], false);
+    home.ok("touch gate");
+    assert!((0..20).any(|_| dbg.ask("why")["deadlock"] == true));
 }
 
 #[test]

@@ -136,8 +136,9 @@ static void sender(void) { doze(), give(rank ^ 1, 0, WORLD); }
 static void holder(void) { lock(&first), pthread_barrier_wait(&both), doze(), pthread_mutex_unlock(&first); }
 static void releaser(void) { doze(), pthread_mutex_unlock(&first); }
 static void wake(union sigval nothing) { pthread_cond_signal(&never); }
-static void slow_sum(void *in, void *out, int *count, MPI_Datatype *kind) { doze(); }
-static int slow_delete(MPI_Comm own, int key, void *attribute, void *state) { return doze(), give(0, 0, WORLD), MPI_SUCCESS; }
+static void dawdle(void) { chosen[0] == 'b' ? work() : doze(); }
+static void slow_sum(void *in, void *out, int *count, MPI_Datatype *kind) { dawdle(); }
+static int slow_delete(MPI_Comm own, int key, void *attribute, void *state) { return dawdle(), give(0, 0, WORLD), MPI_SUCCESS; }
 
 static void healthy(void)
 {
@@ -168,8 +169,8 @@ static void healthy(void)
         timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_THREAD, .sigev_notify_function = wake}, &timer);
         timer_settime(timer, 0, &(struct itimerspec){.it_value = {60}}, NULL), lock(&first), pthread_cond_wait(&never, &first); /* TIMER */
     }
-    CASE("slow-operation") { MPI_Op op; MPI_Op_create(slow_sum, 0, &op), MPI_Reduce(&rank, &value, 1, MPI_INT, op, 0, WORLD), meet(WORLD); }
-    CASE("slow-callback") {
+    if (strstr(chosen, "-operation")) { MPI_Op op; MPI_Op_create(slow_sum, 0, &op), MPI_Reduce(&rank, &value, 1, MPI_INT, op, 0, WORLD), meet(WORLD); }
+    if (strstr(chosen, "-callback")) {
         if (rank == 1) MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, slow_delete, &value, NULL), MPI_Comm_set_attr(MPI_COMM_SELF, value, NULL);
         if (rank == 0) take(1, 0, WORLD);
     }

@@ -109,6 +109,11 @@ pub fn send(pid: i32, signal: Signal) {
     }
 }
 
+pub fn send_to_thread(pid: i32, tid: i32, signal: i32) {
+    // SAFETY: it takes plain numbers. glibc has a function for it only since 2.30.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) };
+}
+
 pub fn signal_name(number: i32) -> String {
     const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT \
         CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";

@@ -9,6 +9,7 @@ use super::motion::CONTINUE;
 use super::process::optional;
 use super::rank::Debuggee;
 use crate::engine::code::{self, Hook};
+use crate::engine::observer::hold::HARMLESS_SIGNALS;
 use crate::sys::process::signal_name;
 
 /// The state of a rank that has ended.
@@ -138,6 +139,9 @@ impl Debuggee {
             return self.stop_in_user_frame(if alive { selected } else { thread }, Reason::Paused).await;
         }
         let name = stop.owned("signal-name");
+        if self.is_observer_s(&name).await? {
+            return self.gdb.call(&self.progress.command.clone()).await.map(drop);
+        }
         // The crash handlers of MPI and Fortran raise the signal again. The user has seen it and moved on.
         if self.progress.passed_signal.as_ref() == Some(&name)
             && !(1..=64).any(|number| signal_name(number) == name && self.process.catches(number))
@@ -150,6 +154,15 @@ impl Debuggee {
             meaning.extend(self.exception_origin().await?.map(|origin| format!(", caused at {origin}")));
         }
         self.stop_in_user_frame(thread, Reason::Signal { name, meaning, fatal }).await
+    }
+
+    /// The observer's signals stop a rank only if the user has asked for that with `handle`.
+    async fn is_observer_s(&mut self, signal: &str) -> Result<bool> {
+        if !HARMLESS_SIGNALS.into_iter().any(|number| signal_name(number) == signal) {
+            return Ok(false);
+        }
+        let sender = optional(self.gdb.call("-data-evaluate-expression $_siginfo._sifields._kill.si_pid").await)?;
+        Ok(sender.and_then(|sender| sender.number("value")) == Some(std::process::id()))
     }
 
     async fn on_hook(&mut self, thread: u32, hook: Hook) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Finds out what ranks wait for, whichever engine has them, or none.
 
 mod history;
+pub mod hold;
 mod ledger;
 mod library;
 mod locks;
@@ -45,6 +46,8 @@ struct Subject {
     ledger: OnceLock<Option<u64>>,
     ages: Mutex<watch::Ages>,
     history: Mutex<history::Position>,
+    /// Taken for a `Hold`, since the end of one would end another.
+    turn: Mutex<()>,
 }
 
 impl Subject {
@@ -74,8 +77,8 @@ impl Observer {
     }
 
     pub fn add(&self, rank: Rank, pid: i32) {
-        let (ledger, ages, history) = Default::default();
-        self.subjects.locked().insert(rank, Arc::new(Subject { pid, ledger, ages, history }));
+        let (ledger, ages, history, turn) = Default::default();
+        self.subjects.locked().insert(rank, Arc::new(Subject { pid, ledger, ages, history, turn }));
     }
 
     fn tell(&self, news: FromAgent) {

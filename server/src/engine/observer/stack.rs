@@ -103,6 +103,10 @@ impl Unwound {
         !self.is_library && (!self.is_whole || self.frames.iter().any(is_openmp))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
     pub fn has_source(&self) -> bool {
         self.home.is_some_and(|home| self.frames[home].is_users())
     }
@@ -117,11 +121,18 @@ impl Unwound {
         let file = |frame: &Frame| frame.module.map(|module| module.bias);
         let caller = recorded.home.and_then(|home| file(&recorded.frames[home]));
         let inner = self.frames.iter().take_while(|frame| !is_interposer(frame));
-        inner.into_iter().any(|frame| {
-            is_finalize && frame.module.is_some_and(|module| !is_service(module))
-                || frame.is_users()
-                    && (file(frame) == caller || frame.module.is_some_and(|module| module.name.is_empty()))
-        })
+        let is_mpi = |module: Module| crate::program::file_name(module.name).starts_with("libmpi");
+        let modules = inner.clone().filter_map(|frame| frame.module);
+        // Another profiling tool, which has yet to call MPI or is back from it.
+        let is_in_tool = self.frames.iter().any(is_interposer)
+            && !modules.clone().any(is_mpi)
+            && modules.last().is_some_and(|module| !is_service(module));
+        is_in_tool
+            || inner.into_iter().any(|frame| {
+                is_finalize && frame.module.is_some_and(|module| !is_service(module))
+                    || frame.is_users()
+                        && (file(frame) == caller || frame.module.is_some_and(|module| module.name.is_empty()))
+            })
     }
 
     /// By the name that the user knows, where the library has several.

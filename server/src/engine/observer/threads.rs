@@ -7,6 +7,7 @@ use dbg_interposer::calls;
 use dbg_protocol::waits::{Activity, Cause, Stamp, Survey, ThreadSample, Wait};
 
 use super::Subject;
+use super::hold::Hold;
 use super::ledger::call_name;
 use super::locks::{GPU_LIBRARIES, Process};
 use super::operations::Record;
@@ -42,11 +43,19 @@ pub fn sample(subject: &Subject, survey: &Survey, tracee: &mut Tracee) -> Result
         _ => false,
     };
     let halted: Vec<_> = tasks.iter().zip(&stacks).filter(needs_halt).map(|(task, _)| task.tid).collect();
-    for top in tracee.halt_briefly(&halted) {
+    let mut tops = tracee.halt_briefly(&halted);
+    let running = tasks.iter().filter(|task| task.activity == Activity::Running && halted.contains(&task.tid));
+    let running: Vec<_> = running.map(|task| task.tid).collect();
+    let turn = subject.turn.locked();
+    let hold = (tops.is_empty() && !running.is_empty()).then(|| Hold::of(pid)).flatten();
+    let held = hold.iter().flat_map(|hold| hold.halt(&running));
+    tops.extend(held.map(|(tid, rest)| tracee.frame_with(tid, rest.pc, Some(rest.sp), None)));
+    for top in tops {
         let position = tasks.iter().position(|task| task.tid == top.tid).expect("only these were halted");
         stacks[position] = Unwound::from(tracee, Some(top));
     }
     tracee.let_run();
+    drop((hold, turn));
 
     let has_gpu_thread = stacks.iter().any(|stack| stack.is_in(GPU_LIBRARIES));
     let process = Process { tracee, numbers: &numbers };
@@ -56,7 +65,10 @@ pub fn sample(subject: &Subject, survey: &Survey, tracee: &mut Tracee) -> Result
             tracee,
             Some(tracee.frame_with(task.tid, record.wait.pc, None, Some(record.wait.frame_pointer))),
         );
-        let holds = recorded.starts_in_interposer() && !stack.belies(&recorded, wait.cause == Cause::Finalize);
+        // Unseen, it may be at work in a callback.
+        let is_unseen = survey.questions.is_some() && task.activity == Activity::Running && stack.is_empty();
+        let holds =
+            !is_unseen && recorded.starts_in_interposer() && !stack.belies(&recorded, wait.cause == Cause::Finalize);
         if holds && (!stack.is_whole || !survey.whole_stacks) {
             *stack = recorded;
         }
