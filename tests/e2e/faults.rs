@@ -234,3 +234,17 @@ fn the_wall_time_limit_leaves_nothing() {
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }
+
+#[test]
+fn an_agent_that_hangs_while_the_job_starts_is_named() {
+    let home = crate::support::Home::new();
+    let stop = r#"system("kill -STOP $(sed -n 's/Tgid://p' /proc/$(awk '/TracerPid/ {print $2}' /proc/$PPID/status)/status | tee agent)");"#;
+    let source =
+        format!("#include <stdlib.h>\n__attribute__((constructor)) void early(void) {{ {stop} }}\nint main() {{}}");
+    std::fs::write(home.path().join("early.c"), source).unwrap();
+    home.ok("gcc -g -o early early.c");
+    let mut dbg = home.dbg("./early");
+    dbg.notice("did not reach the main program");
+    home.ok("kill -CONT $(cat agent)");
+    assert_has(&dbg.ready(), "stopped in main");
+}

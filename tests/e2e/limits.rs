@@ -35,3 +35,32 @@ fn long_and_deep_input_is_answered_or_refused() {
         assert_has(&dbg.run("continue"), "[0] exited with status 0");
     }
 }
+
+#[test]
+fn types_and_blocks_that_are_nested_thousands_deep_cost_no_rank() {
+    const DEPTH: usize = 4000;
+    let each = |line: &dyn Fn(usize) -> String| (1..=DEPTH).map(line).collect::<String>();
+    let source = [
+        "struct s0 { int v; }; typedef int a0;\n".to_owned(),
+        each(&|n| format!("struct s{n} {{ struct s{0} m; }}; typedef a{0} a{n}[1];\n", n - 1)),
+        format!("struct s{DEPTH} record; a{DEPTH} array; int {}pointer;\n", "*".repeat(DEPTH)),
+        format!("struct s{DEPTH} made(void) {{ return record; }}\nint main(void) {{\n"),
+        each(&|n| format!("{{ int depth = {n};")),
+        format!("\nmade();\n{} return 0; }}", "}".repeat(DEPTH)),
+    ];
+    let home = Home::new();
+    std::fs::write(home.path().join("deep.c"), source.concat()).unwrap();
+    home.ok("gcc -g -o deep deep.c");
+    let mut dbg = home.dbg("./deep");
+    dbg.run("break made");
+    dbg.run("continue");
+    dbg.run("finish");
+    for command in ["print record", "print array", "print pointer", "whatis pointer", "ptype array"] {
+        dbg.ask(command);
+    }
+    dbg.run("restart");
+    dbg.run(&format!("until {}", DEPTH + 6));
+    assert_eq!(dbg.run("print depth"), format!("[0] {DEPTH}\n"));
+    dbg.run("delete");
+    assert_has(&dbg.run("continue"), "[0] exited with status 0");
+}

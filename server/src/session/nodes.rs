@@ -115,7 +115,7 @@ pub async fn serve(session: &Arc<Session>, link: Link<FromAgent, ToAgent>, run: 
 
 /// The task that starts the run sees this, and ends it.
 fn fail(job: &mut Job, cause: String) {
-    job.failure = job.failure.take().or(Some(cause).filter(|_| !job.run.cut_short));
+    job.failure = job.failure.take().or((!job.run.cut_short).then_some(cause));
 }
 
 fn arrive(job: &mut Job, node: usize, ranks: &RankSet) {

@@ -7,6 +7,7 @@ use dbg_protocol::RankSet;
 
 use super::Session;
 use super::control::Tail;
+use super::job::Job;
 use super::launch::Target;
 use crate::Locked;
 use crate::allocation::Nodes;
@@ -29,6 +30,8 @@ impl Session {
         let mut told = String::new();
         loop {
             let (arrived, queued) = (self.job.borrow().run.arrived.len(), self.job.borrow().run.queued.clone());
+            let progress = |job: &Job| (job.run.arrived.len(), job.run.states.ranks().len());
+            let before = progress(&self.job.borrow());
             let state = match (&queued, &self.plan().target) {
                 (Some(id), Target::Launch { variables, .. }) if arrived == 0 => {
                     Scheduler::Slurm.state(id, variables).await
@@ -37,11 +40,10 @@ impl Session {
             };
             let news = match state.filter(|state| state.starts_with("pending")) {
                 Some(state) => Some(format!("Slurm job {} is {state}.", queued.clone().unwrap_or_default())),
-                None if self.within(STALL, |job| job.run.arrived.len() > arrived || job.run.queued != queued).await => {
-                    continue;
-                }
+                None if self.within(STALL, |job| progress(job) != before || job.run.queued != queued).await => continue,
                 None => {
-                    self.absentees().await.map(|absent| format!("The start has stalled: {absent}. Ctrl-C ends it."))
+                    let cause = self.absentees().await.or_else(|| self.laggards());
+                    cause.map(|cause| format!("The start has stalled: {cause}. Ctrl-C ends it."))
                 }
             };
             if let Some(news) = news.filter(|news| *news != told) {
@@ -51,6 +53,15 @@ impl Session {
             }
             self.within(QUEUE_POLL, |job| job.run.arrived.len() > arrived).await;
         }
+    }
+
+    /// The ranks that have arrived and are not ready, in words.
+    fn laggards(&self) -> Option<String> {
+        let run = &self.job.borrow().run;
+        let late = &run.arrived - &run.states.ranks();
+        let hosts = run.nodes.iter().filter(|node| !(&node.ranks & &late).is_empty()).map(|node| node.host.as_str());
+        let hosts = Vec::from_iter(hosts).join(", ");
+        (!late.is_empty()).then(|| format!("{} on {hosts} did not reach the main program", late.named()))
     }
 
     /// The ranks and nodes that have not been heard from, in words. `None` if all ranks have.

@@ -61,8 +61,8 @@ pub async fn check(submission: &Submission) -> Checked {
     } else if !launcher.is_empty() {
         // This is what tells a launcher that dbg does not know from a program.
         program = program.or_else(|| {
-            Some(command.first()?.to_string_lossy().into())
-                .filter(|_| launcher::identify(launcher[0].as_ref(), search_path(&variables)).is_none())
+            let is_unknown = launcher::identify(launcher[0].as_ref(), search_path(&variables)).is_none();
+            is_unknown.then_some(command.first()?.to_string_lossy().into())
         });
         let threads = submission.options.threads.filter(|_| program::file_name(&launcher[0]) == "srun");
         // Since Slurm 22.05, a step does not inherit this from its job.

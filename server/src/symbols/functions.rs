@@ -31,7 +31,7 @@ pub struct Function {
 pub struct Scope {
     pub entry: Entry,
     pub ranges: Vec<Range<u64>>,
-    pub inner: Vec<Scope>,
+    inner: OnceLock<Vec<Scope>>,
     name: OnceLock<Option<String>>,
     variables: OnceLock<Vec<(&'static str, Entry)>>,
     nearby: OnceLock<Vec<(&'static str, Entry, bool)>>,
@@ -144,21 +144,26 @@ impl Entry {
 
 impl Scope {
     fn read(entry: Entry) -> Self {
-        let blocks = entry
-            .children()
-            .into_iter()
-            .filter(|child| [DW_TAG_lexical_block, DW_TAG_inlined_subroutine].contains(&child.tag()));
-        // A block without code of its own may hold some that have.
-        let inner =
-            blocks.map(Self::read).flat_map(|scope| if scope.ranges.is_empty() { scope.inner } else { vec![scope] });
-        Self {
-            inner: inner.collect(),
-            ranges: entry.ranges(),
-            entry,
-            name: OnceLock::new(),
-            variables: OnceLock::new(),
-            nearby: OnceLock::new(),
-        }
+        let (inner, name, variables, nearby) = Default::default();
+        Self { ranges: entry.ranges(), entry, inner, name, variables, nearby }
+    }
+
+    /// The blocks and inlined calls that are directly in it.
+    pub fn inner(&self) -> &[Scope] {
+        self.inner.get_or_init(|| {
+            let (mut inner, mut open) = (Vec::new(), self.entry.children());
+            open.reverse();
+            while let Some(entry) = open.pop() {
+                if [DW_TAG_lexical_block, DW_TAG_inlined_subroutine].contains(&entry.tag()) {
+                    match Self::read(entry) {
+                        // A block without code of its own may hold some that have.
+                        empty if empty.ranges.is_empty() => open.extend(empty.entry.children().into_iter().rev()),
+                        scope => inner.push(scope),
+                    }
+                }
+            }
+            inner
+        })
     }
 
     pub fn is_block(&self) -> bool {
@@ -179,7 +184,7 @@ impl Scope {
 
     /// This scope, and those in it that hold the address.
     pub fn down_to(&'static self, address: u64) -> impl Iterator<Item = &'static Self> {
-        std::iter::successors(Some(self), move |scope| scope.inner.iter().find(|inner| inner.contains(address)))
+        std::iter::successors(Some(self), move |scope| scope.inner().iter().find(|inner| inner.contains(address)))
     }
 
     fn demangled(&self, parameters: bool) -> Option<&'static str> {

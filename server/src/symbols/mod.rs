@@ -29,7 +29,7 @@ use object::read::elf::ElfFile64;
 use object::{Object as _, ObjectSection, ObjectSegment};
 pub use search::{Statement, is_file};
 pub use table::{Symbol, SymbolKind};
-pub use types::{Bound, Dimension, Kind, Member, Type};
+pub use types::{Bound, Dimension, Kind, Member, Type, nested};
 pub use units::{Language, Unit};
 
 use crate::Locked;

@@ -99,8 +99,11 @@ impl Object {
     /// With their inlined instances.
     pub fn functions_named(&'static self, wanted: &str) -> &'static [&'static Scope] {
         fn collect(scope: &'static Scope, fits: &impl Fn(&Scope) -> bool, found: &mut Vec<&'static Scope>) {
-            found.extend(Some(scope).filter(|scope| !scope.is_block() && fits(scope)));
-            scope.inner.iter().for_each(|inner| collect(inner, fits, found));
+            let mut open = vec![scope];
+            while let Some(scope) = open.pop() {
+                found.extend(Some(scope).filter(|scope| !scope.is_block() && fits(scope)));
+                open.extend(scope.inner().iter().rev());
+            }
         }
         self.found.functions.get(wanted.into(), || {
             let symbols = self.symbols_named(wanted).iter().filter(|symbol| symbol.kind == SymbolKind::Code);

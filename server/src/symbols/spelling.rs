@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 
-use super::{Bound, Dimension, Entry, Kind, Language, Type};
+use super::{Bound, Dimension, Entry, Kind, Language, Type, nested};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Detail {
@@ -70,7 +70,16 @@ impl Spelling {
     }
 
     /// C's declarations grow outwards from the name, so `inner` is what has been written of this one.
-    fn declare(self, entry: Option<Entry>, mut qualifiers: Vec<&'static str>, inner: String) -> Option<String> {
+    fn declare(self, entry: Option<Entry>, qualifiers: Vec<&'static str>, inner: String) -> Option<String> {
+        nested(|| self.declare_outermost(entry, qualifiers, inner))?
+    }
+
+    fn declare_outermost(
+        self,
+        entry: Option<Entry>,
+        mut qualifiers: Vec<&'static str>,
+        inner: String,
+    ) -> Option<String> {
         let Some(entry) = entry else { return Some(joined(&joined(&qualifiers.join(" "), "void"), &inner)) };
         let target = if entry.has(DW_AT_type) { Some(entry.follow(DW_AT_type)?) } else { None };
         let bracketed = || if inner.starts_with(['*', '&']) { format!("({inner})") } else { inner.clone() };

@@ -1,5 +1,7 @@
 //! The types of plain values. Any other is `Kind::Other`.
 
+use std::cell::Cell;
+
 use gimli::{AttributeValue, Expression, constants::*};
 
 use super::{Entry, Language, Reader, leak};
@@ -191,4 +193,14 @@ impl Type {
     pub fn is_alias(&self) -> bool {
         self.declared.as_ref().map(Entry::offset) != self.entry.as_ref().map(Entry::offset)
     }
+}
+
+/// For each step of a recursion over a type. `None` if that is too deep for a tracer's stack.
+pub fn nested<T>(step: impl FnOnce() -> T) -> Option<T> {
+    const MAX_DEPTH: u32 = 100;
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let result = (depth < MAX_DEPTH).then(step);
+    DEPTH.set(depth);
+    result
 }

@@ -160,8 +160,10 @@ impl Debuggee {
         if object.text("displayhint") == Some("map") {
             let flat = self.list_children(object, positions.start * 2..positions.end * 2).await?;
             return Ok(flat
-                .chunks_exact(2)
-                .map(|pair| (format!("[{}]", pair[0].owned("value")), pair[1].clone()))
+                .as_chunks()
+                .0
+                .iter()
+                .map(|[key, value]| (format!("[{}]", key.owned("value")), value.clone()))
                 .collect());
         } else if object.text("dynamic").is_some() || object.owned("value").starts_with('[') {
             return Ok(self.list_children(object, positions).await?.into_iter().map(named).collect());

@@ -21,8 +21,9 @@ impl Debuggee<'_> {
                 let selected = self.selection;
                 let answer = self.go_to(*scene).and_then(|()| self.answer(query));
                 // Unless a function that it called has stopped the rank elsewhere.
-                self.selection =
-                    Some(selected).filter(|_| self.selection.hidden == selected.hidden).unwrap_or(self.selection);
+                if self.selection.hidden == selected.hidden {
+                    self.selection = selected;
+                }
                 answer?
             }
             Query::Stack { depth, all_threads: false } => Answer::Stack(self.stack(tid, *depth)),

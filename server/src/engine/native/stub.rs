@@ -13,7 +13,7 @@ use super::cpu::{self, Home};
 use super::rank::Debuggee;
 use super::stops::{Halt, Run};
 use super::tracee::{Call, Happening, Owner};
-use crate::endian::{bytes_of, word_of};
+use crate::endian::{bytes_of, word_of, words_of};
 use crate::engine::gdb::{Heard, Visit};
 
 const REFUSED: &str = "E01";
@@ -230,7 +230,7 @@ impl Debuggee<'_> {
             Home::Vector(at, length) => {
                 let mut all = bytes_of(&self.tracee.vectors(tid));
                 all.get_mut(at..at + length)?.copy_from_slice(bytes.get(..length)?);
-                let mut words: Vec<_> = all.chunks(8).map(word_of).collect();
+                let mut words = words_of(&all);
                 cpu::mark_written(&mut words);
                 self.tracee.set_vectors(tid, &words);
             }

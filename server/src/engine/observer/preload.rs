@@ -83,7 +83,7 @@ fn add_variable(pid: i32, variable: &[u8]) -> Result<()> {
     ptrace::read_registers(pid, GENERAL_SET, &mut registers)?;
     let sp = registers[cpu::SP];
     let pages = (sp..).step_by(4096).map(|address| memory.read(address, 4096)).take_while(|page| !page.is_empty());
-    let mut stack = pages.flat_map(|page| page.chunks_exact(8).map(crate::endian::word_of).collect::<Vec<_>>());
+    let mut stack = pages.flat_map(|page| crate::endian::words_of(&page));
     let count = stack.next().context("the rank's stack cannot be read")?;
     let mut words: Vec<_> = [count].into_iter().chain(stack.by_ref().take(count as usize + 1)).collect();
     words.extend(stack.by_ref().take_while(|&word| word != 0));

@@ -3,7 +3,7 @@
 use dbg_protocol::answer::Stack;
 use dbg_protocol::state;
 
-use crate::endian::word_of;
+use crate::endian::words_of;
 use crate::engine::code;
 use crate::engine::native::tracee::{Frame, Module, Tracee};
 
@@ -39,7 +39,7 @@ fn has_only_services(tracee: &Tracee, top: &Frame) -> bool {
         users.iter().any(|own| own.span().contains(&word) && own.object.unwinding_at(word - own.bias).is_some())
     };
     let pieces = (sp..).step_by(PIECE).take(PIECES).map(|address| tracee.memory.read(address, PIECE));
-    let words = pieces.flat_map(|piece| piece.chunks_exact(8).map(word_of).collect::<Vec<_>>());
+    let words = pieces.flat_map(|piece| words_of(&piece));
     // On x86-64, the stack ends at the thread's descriptor, which starts with its own address. Elsewhere, it is found by the map.
     let end = if cfg!(target_arch = "x86_64") { None } else { tracee.mapping_at(sp).map(|map| map.address.1 - 8) };
     let is_end = |address: u64, word: u64| {

@@ -208,9 +208,14 @@ impl Frame {
     }
 
     /// At the first instruction of an inlined call, the user is still at the call.
-    pub fn before_inlined_calls(self) -> Self {
-        let is_entering = |call: &&Scope| call.is_inlined() && !call.contains((self.pc - self.bias()).wrapping_sub(1));
-        self.function().filter(is_entering).and_then(|_| self.outer()).map_or(self, Self::before_inlined_calls)
+    pub fn before_inlined_calls(mut self) -> Self {
+        let before = self.pc.wrapping_sub(self.bias()).wrapping_sub(1);
+        while self.function().is_some_and(|call| call.is_inlined() && !call.contains(before))
+            && let Some(outer) = self.outer()
+        {
+            self = outer;
+        }
+        self
     }
 
     /// The row of the line table, with its range as it is loaded.

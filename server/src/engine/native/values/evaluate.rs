@@ -5,7 +5,7 @@ use gimli::DW_TAG_inheritance;
 use super::arithmetic::{CHAR, DOUBLE, Number};
 use super::{Array, Axis, Declined, Expression, Sight, Sure, Value};
 use crate::engine::native::cpu::{self, Home};
-use crate::symbols::{Kind, Type};
+use crate::symbols::{Kind, Type, nested};
 
 /// A member's type and offset, also in a base or an anonymous union. Declines if the name might be that of any other.
 pub fn find_member(record: &'static Type, name: &str) -> Sure<Option<(&'static Type, u64)>> {
@@ -18,7 +18,7 @@ pub fn find_member(record: &'static Type, name: &str) -> Sure<Option<(&'static T
         .iter()
         .filter(|member| member.name.is_none() && (member.offset.is_some() || member.entry.tag() == DW_TAG_inheritance))
     {
-        if let Some((own, offset)) = find_member(part.entry.type_of(), name)? {
+        if let Some((own, offset)) = nested(|| find_member(part.entry.type_of(), name)).ok_or(Declined)?? {
             found = Some((own, offset + part.offset.filter(|_| found.is_none()).ok_or(Declined)?));
         }
     }

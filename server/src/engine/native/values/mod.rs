@@ -17,7 +17,10 @@ use gimli::constants::*;
 pub use parse::{Expression, parse};
 
 use super::tracee::{Frame, Locator, Tracee};
-use crate::symbols::{Bound, Dimension, Entry, Kind, Language, Type};
+use crate::symbols::{Bound, Dimension, Entry, Kind, Language, Type, nested};
+
+/// Fortran allows 15.
+const MAX_AXES: usize = 16;
 
 #[derive(Debug)]
 pub enum Doubt {
@@ -118,7 +121,9 @@ impl<'a> Sight<'a> {
             (Kind::Reference, _) => {
                 self.stored(own.target().ok_or(Declined)?, self.bits(&Value::Stored(own, address))?)
             }
-            (Kind::Array(dimensions), Some(entry)) => self.array(own, entry, dimensions, address),
+            (Kind::Array(dimensions), Some(entry)) => {
+                nested(|| self.array(own, entry, dimensions, address)).ok_or(Declined)?
+            }
             (_, Some(entry)) if entry.has(DW_AT_data_location) => Err(Declined),
             _ => Ok(Value::Stored(own, address)),
         }
@@ -172,7 +177,7 @@ impl<'a> Sight<'a> {
                 },
             );
         }
-        if axes.is_empty() || entry.has(DW_AT_byte_stride) || is_fortran != self.is_fortran() {
+        if !(1..=MAX_AXES).contains(&axes.len()) || entry.has(DW_AT_byte_stride) || is_fortran != self.is_fortran() {
             return Err(Declined);
         }
         Ok(Value::Array(Array { whole: Some(own), element, address, axes }))

@@ -7,7 +7,7 @@ use super::{Array, Declined, Doubt, Sight, Sure, Value};
 use crate::endian::word_of;
 use crate::engine::outline;
 use crate::engine::shape::{PAGE, Shape, container_page};
-use crate::symbols::{Entry, Kind, Type};
+use crate::symbols::{Entry, Kind, Type, nested};
 use crate::sys::text;
 
 /// gdb's defaults: elements of a value, equal ones that are still listed, and bytes.
@@ -119,7 +119,8 @@ impl Sight<'_> {
                     Ok(format!(
                         "{} = {}",
                         member.name.unwrap_or_default(),
-                        self.inner_text(&self.part(value, part, member.offset.ok_or(Declined)?)?)?
+                        nested(|| self.inner_text(&self.part(value, part, member.offset.ok_or(Declined)?)?))
+                            .ok_or(Declined)??
                     ))
                 };
                 let parts = members.iter().map(one).collect::<Sure<Vec<_>>>()?.join(", ");

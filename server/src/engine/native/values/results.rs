@@ -2,7 +2,7 @@
 
 use super::{Declined, Sight, Sure, Value};
 use crate::engine::native::cpu;
-use crate::symbols::{Kind, Type};
+use crate::symbols::{Kind, Type, nested};
 
 impl Sight<'_> {
     pub fn returned(&self, own: &'static Type) -> Sure<Value> {
@@ -44,7 +44,8 @@ fn classify(own: &'static Type, offset: u64, is_integer: &mut [bool; 2]) -> Sure
                 .all(|child| child.tag() != gimli::DW_TAG_subprogram) =>
         {
             return members.iter().try_for_each(|member| {
-                classify(member.entry.type_of(), offset + member.offset.ok_or(Declined)?, is_integer)
+                nested(|| classify(member.entry.type_of(), offset + member.offset.ok_or(Declined)?, is_integer))
+                    .ok_or(Declined)?
             });
         }
         _ if own.size.is_none_or(|size| size == 0 || !offset.is_multiple_of(size)) => return Err(Declined),
