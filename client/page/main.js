@@ -1,5 +1,6 @@
 // Keeps every view in step with the job, and serves the buttons and tabs.
 
+import * as array from "./array.js";
 import * as code from "./code.js";
 import * as comms from "./comms.js";
 import * as cuda from "./cuda.js";
@@ -29,6 +30,7 @@ const views = Object.entries({
   stacks: () => stacks.update(picture),
   code: () => code.update(picture),
   variables: () => variables.update(picture),
+  array: array.update,
   threads: threads.update,
   kernel: cuda.updateKernel,
   cuda: cuda.updateInfo,

@@ -1,7 +1,7 @@
 // Sets of ranks, and how a group of them looks.
 
 /** They stay apart for most kinds of colour blindness, and take white letters. None is the red of a fault. */
-const COLOURS = ["#2f6fd0", "#a86400", "#0b8068", "#8a4fc7", "#b03f86", "#0f7c9c", "#6b7500", "#7a5c48"];
+export const COLOURS = ["#2f6fd0", "#a86400", "#0b8068", "#8a4fc7", "#b03f86", "#0f7c9c", "#6b7500", "#7a5c48"];
 
 /**
  * @param {string} text As in `0-3,7`.

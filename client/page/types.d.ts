@@ -65,6 +65,7 @@ interface Row {
   path?: ValuePath | null;
   hasParts: boolean;
   isNumber: boolean;
+  isArray: boolean;
   valueCount: number;
   groups: (Labelled & { value: string })[];
 }
@@ -74,6 +75,23 @@ interface Point {
   text: string;
   value?: number | null;
   outlier: boolean;
+}
+
+interface Series {
+  label: string;
+  /** Of the first and the last element. */
+  subscripts: [string, string];
+  columns: number;
+  /** `values` are the least, mean and greatest of the finite elements. `bad` counts the others. */
+  cells: { bad: number; values?: [number, number, number] | null }[];
+}
+
+interface Chart {
+  text: string;
+  low: number;
+  high: number;
+  series: Series[];
+  bins: number[];
 }
 
 interface CudaTable {
@@ -134,6 +152,7 @@ interface Calls {
   variables: [{ path?: ValuePath; first?: number }, { rows: Row[]; next?: number | null }];
   watch: [{ expression: string }, Row];
   plot: [{ expression: string }, Point[]];
+  array: [{ expression: string; chart: string }, Chart];
   cuda: [{ table: string; first: number }, CudaTable];
   communicators: [object, { all: Communicator[]; note: string }];
   timeline: [{ step?: number }, Timeline];

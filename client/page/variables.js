@@ -1,5 +1,6 @@
 // Watches and local variables. What is open stays open from step to step.
 
+import * as array from "./array.js";
 import { element, fill, hint, input, make, onSubmit } from "./dom.js";
 import { call, coalesced, command, messageOf } from "./link.js";
 import * as plot from "./plot.js";
@@ -119,6 +120,13 @@ async function item(row, parent, extra) {
         "button.chip",
         { "data-key": `${key}/plot`, "aria-label": `Plot ${expression}`, click: () => plot.choose(expression) },
         "plot",
+      ),
+    row.isArray &&
+      expression &&
+      make(
+        "button.chip",
+        { "data-key": `${key}/draw`, "aria-label": `Draw ${expression}`, click: () => array.choose(expression) },
+        "draw",
       ),
     extra,
   );

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::array::View;
 use crate::ranks::ThreadSet;
 use crate::variable::{Inspection, may_act};
 use crate::waits::Survey;
@@ -84,6 +85,11 @@ pub enum Query {
     TypeOf {
         expression: String,
         expand: bool,
+    },
+    /// Of an array, a slice of one, or `*pointer@length`.
+    Summary {
+        expression: String,
+        view: View,
     },
     Variables(Scope),
     Registers(Vec<String>),
@@ -214,6 +220,15 @@ pub enum Trigger {
     },
     /// Where a C++ exception is thrown.
     Throw,
+    /// At an instruction that has one of these results.
+    Arithmetic(Vec<Mishap>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Mishap {
+    Nan,
+    DivisionByZero,
+    Overflow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

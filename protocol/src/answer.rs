@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::action::BreakpointId;
+use crate::array::Summary;
 use crate::comms::Communicator;
 use crate::ranks::ThreadSet;
 use crate::state::{Frame, Place};
@@ -48,6 +49,7 @@ pub enum Answer {
         more: bool,
     },
     Addresses(Vec<u64>),
+    Summary(Box<Summary>),
     Sample(Box<Sample>),
     Communicators(Vec<Communicator>),
 }

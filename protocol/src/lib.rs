@@ -5,6 +5,7 @@
 pub mod action;
 pub mod agent;
 pub mod answer;
+pub mod array;
 pub mod comms;
 pub mod frame;
 pub mod groups;
@@ -28,4 +29,4 @@ pub use groups::Groups;
 pub use ranks::{Rank, RankSet};
 
 /// Parts work together only if this is equal. Raise it with every change to a message.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;

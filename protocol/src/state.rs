@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::BreakpointId;
+use crate::action::{BreakpointId, Mishap};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum State {
@@ -59,6 +59,8 @@ pub enum Reason {
     KernelLaunch,
     Returned(Option<String>),
     Breakpoint(BreakpointId),
+    /// The instruction has not run yet.
+    Arithmetic(BreakpointId, Mishap),
     /// A condition or a log point could not be evaluated.
     Failed(String),
     Watchpoint {
@@ -87,7 +89,7 @@ impl Reason {
         match self {
             Reason::Signal { fatal, .. } => *fatal,
             Reason::Exiting { status, finalized } => *status != 0 || !finalized,
-            Reason::Fault(_) => true,
+            Reason::Fault(_) | Reason::Arithmetic(..) => true,
             _ => false,
         }
     }

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real executable, with real gdb, MPI, sshd, Slurm and keyring.
 //! Those marked as ignored need something that `tests/run` sets up.
 
+mod arrays;
 mod attach;
 mod chaos;
 mod connect;

@@ -46,7 +46,12 @@ macro_rules! scenarios {
     )*};
 }
 
-scenarios!(breakpoints, builds, data, faults, hosts, stepping, threads);
+scenarios!(arrays, breakpoints, builds, data, faults, hosts, stepping, threads);
+
+#[test]
+fn mishaps() {
+    local("mishaps", "");
+}
 
 /// The others need Python, which conda-forge's cuda-gdb lacks, or threads numbered in the order of their creation.
 #[test]

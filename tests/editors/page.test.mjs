@@ -262,3 +262,33 @@ test("a deadlock is announced, with its graph", async (t) => {
   await page.locator("#graph .node").nth(1).click();
   await dbg.until(/The focus is now rank 3/);
 });
+
+test("arrays are drawn as lines, a histogram and a heat map", async (t) => {
+  const own = home(t, "mpicxx.openmpi -g -o fields fields.cpp");
+  const stop = `--ex 'break fields.cpp:${line("fields.cpp", "FILLED")}' --ex continue`;
+  const { page, has, press } = await open(t, own, `${stop} mpirun.openmpi -n 3 ./fields`);
+  // Where the colour of faults is, as shares of the picture's width and height.
+  const faults = () =>
+    page.locator("#chart").evaluate((canvas) => {
+      const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+      const at = data.findIndex((red, index) => index % 4 === 0 && red === 0xc4 && data[index + 1] === 0x21) / 4;
+      return at < 0 ? null : [((at % width) - 58) / (width - 66), (at / width - 20) / (height - 40)];
+    });
+  await press("Draw spoilt");
+  await has("#array-figures", /\[0-2\] 3000 elements.*the first at \[41\] on rank 1/);
+  assert.ok(Math.abs((await faults())[0] - 0.041) < 0.01);
+  await screenshot(page, "array-lines");
+  await page.getByLabel("Array to draw").fill("*heap@n");
+  await page.getByLabel("Chart").selectOption("histogram");
+  await has("#array-figures", "300009 elements, min -300.0");
+  assert.equal(await faults(), null);
+  await screenshot(page, "array-histogram");
+  await page.getByLabel("Chart").selectOption("map");
+  await has("#array-figures", "a map needs two dimensions");
+  await page.getByLabel("Array to draw").fill("grid");
+  await page.keyboard.press("Enter");
+  await has("#array-figures", "the first at [20][3]");
+  const [x, y] = await faults();
+  assert.deepEqual([Math.round(x * 50), Math.round(y * 30)], [3, 20]);
+  await screenshot(page, "array-map");
+});

@@ -1,7 +1,7 @@
 //! Carries out one command line, and keeps what later ones build on: the focus, the listing and the page.
 
 use anyhow::Result;
-use dbg_protocol::action::{Motion, Query};
+use dbg_protocol::action::{Motion, Query, Scope};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, Reply, Report};
 use dbg_protocol::state::{Frame, Reason, State};
@@ -10,7 +10,7 @@ use dbg_protocol::{Groups, RankSet};
 use super::Console;
 use super::parse::{self, Order};
 use crate::show::memory::Layout;
-use crate::show::{self, Shown};
+use crate::show::{self, Shown, odd};
 
 impl Console {
     /// Returns the line that an empty one then repeats. An error is the session's end, not the command's failure.
@@ -71,6 +71,7 @@ impl Console {
             }
             Order::ShowFocus => self.show_focus(),
             Order::List(location) => return self.list(location).await,
+            Order::Odd => return self.find_odd().await,
             Order::More => match self.paging.clone() {
                 Some(query) => return self.exchange(focus, Command::Ask(query), None).await,
                 None => Shown::failure("the last value or table has no further page".into()),
@@ -102,6 +103,21 @@ impl Console {
             page.open_browser();
         }
         Shown::note(format!("The page is at {}", page.address))
+    }
+
+    /// A fault narrows the focus to the very ranks that are to be compared with the others.
+    async fn find_odd(&mut self) -> Result<Shown> {
+        let picture = self.hub.picture();
+        let focused = &picture.stopped() & &self.focus;
+        let ranks = if focused.len() < odd::LEAST { picture.stopped() } else { focused };
+        let mut values = Vec::new();
+        for scope in [Scope::Arguments, Scope::Locals] {
+            match self.request(ranks.clone(), Command::Ask(Query::Variables(scope))).await? {
+                Reply::Answers(answers) => values.push(answers),
+                other => return Ok(show::reply(&other, None)),
+            }
+        }
+        Ok(odd::list(&picture.functions().only(&ranks), &values, picture.all.len()))
     }
 
     fn show_focus(&self) -> Shown {

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use dbg_protocol::RankSet;
 use dbg_protocol::action::{
-    Access, Breakpoint, BreakpointChange, FrameChoice, Location, MAX_EXPRESSION, Motion, Query, Setting, SignalRule,
-    Trigger,
+    Access, Breakpoint, BreakpointChange, FrameChoice, Location, MAX_EXPRESSION, Mishap, Motion, Query, Setting,
+    SignalRule, Trigger,
 };
+use dbg_protocol::array::View;
 use dbg_protocol::comms::CommsRequest;
 use dbg_protocol::session::Command;
 
@@ -15,6 +16,7 @@ use crate::show::memory::Layout;
 const STACK_DEPTH: u32 = 200;
 const MAX_STACK_DEPTH: u32 = 100_000;
 const MAX_UNITS: u32 = 4096;
+const SPARKLINE: u16 = 32;
 const MAX_LANE: u32 = 63;
 const MAX_COUNT: u32 = i32::MAX as u32;
 
@@ -32,6 +34,7 @@ pub enum Order {
     Run,
     List(Option<Location>),
     More,
+    Odd,
     Disconnect,
     Web,
     Say(String),
@@ -221,8 +224,17 @@ pub fn catch(rest: &str) -> Result<Order> {
         return cuda_setting("break_on_launch application");
     }
     with_clauses(rest, false, |head| {
-        ensure!(head == "throw", "`throw` and `launch` can be caught; `handle` is for signals");
-        Ok(Trigger::Throw)
+        let mishap = |word: &str| match word.to_lowercase().as_str() {
+            "nan" => Ok(Mishap::Nan),
+            "divide" => Ok(Mishap::DivisionByZero),
+            "overflow" => Ok(Mishap::Overflow),
+            _ => bail!("`{word}` cannot be caught; `handle` is for signals"),
+        };
+        match head {
+            "" => bail!("say what to catch"),
+            "throw" => Ok(Trigger::Throw),
+            _ => head.split_whitespace().map(mishap).collect::<Result<_>>().map(Trigger::Arithmetic),
+        }
     })
 }
 
@@ -244,7 +256,7 @@ fn format_and_arguments(parts: &[&str]) -> Result<(String, Vec<String>)> {
 }
 
 /// Leaves alone the commas in quotes and brackets.
-fn split_at_commas(text: &str) -> Vec<&str> {
+pub fn split_at_commas(text: &str) -> Vec<&str> {
     let (mut depth, mut quote, mut escaped) = (0, None, false);
     let is_separator = |letter: char| {
         match (quote, letter) {
@@ -370,6 +382,10 @@ pub fn expression(rest: &str) -> Result<Query> {
         "a format is one of x, d, u, o, t, f, c, s, a, z and r"
     );
     Ok(Query::Evaluate { expression: needed(rest)?, format: letters.chars().next() })
+}
+
+pub fn stats(rest: &str) -> Result<Order> {
+    Ok(ask(Query::Summary { expression: needed(rest)?, view: View::Line(SPARKLINE) }))
 }
 
 pub fn display(rest: &str) -> Result<Order> {

@@ -211,9 +211,7 @@ impl Screen {
                 if group.failed {
                     object["failed"] = true.into();
                 }
-                if let Some(table) = &group.table {
-                    object["table"] = json!(table);
-                }
+                group.data.clone().map(|(key, data)| object[key] = data);
                 object
             };
             groups.iter().map(group).collect()
@@ -226,7 +224,7 @@ impl Screen {
                 .map(|(label, values)| json!({"display": label, "groups": groups(values)}))
                 .collect();
         }
-        shown.is_deadlock.inspect(|&is_deadlock| object["deadlock"] = is_deadlock.into());
+        shown.data.clone().map(|(key, data)| object[key] = data);
         let first_failure = shown.groups.iter().find(|group| group.failed).map(|group| &group.text);
         for (name, text) in [("text", shown.note.as_ref()), ("error", shown.error.as_ref().or(first_failure))] {
             if let Some(text) = text {

@@ -59,7 +59,7 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
         entry("watch", &[], "[-l] EXPRESSION …", "Stop when a value changes; with `-l`, its memory, also after its frame has returned", |rest| parse::watchpoint(rest, Access::Write)),
         entry("rwatch", &[], "EXPRESSION …", "Stop when it is read", |rest| parse::watchpoint(rest, Access::Read)),
         entry("awatch", &[], "EXPRESSION …", "Stop when it is read or written", |rest| parse::watchpoint(rest, Access::Any)),
-        entry("catch", &[], "throw …|launch", "Stop where a C++ exception is thrown, or a CUDA kernel starts", parse::catch),
+        entry("catch", &[], "nan|divide|overflow|throw …|launch", "Stop where a NaN is made, a real is divided by zero or overflows, a C++ exception is thrown, or a CUDA kernel starts", parse::catch),
         entry("info breakpoints", &["info b", "info watchpoints"], "", "List them, with their hits", |rest| nothing(rest, Order::Send(Command::ListBreakpoints))),
         entry("condition", &[], "ID [CONDITION]", "Change or remove a condition", parse::condition),
         entry("hits", &[], "ID N", "Stop from a rank's Nth hit on", |rest| parse::counted(rest, 1, BreakpointChange::Hits)),
@@ -82,6 +82,8 @@ pub const COMMANDS: &[(&str, &[Entry])] = &[
     ("Data", &[
         entry("print", &["p", "call", "output"], "[/FORMAT] EXPRESSION", "Show a value", |rest| parse::expression(rest).map(ask)),
         entry("printf", &[], "\"FORMAT\",ARGUMENTS…", "Show values in a format", parse::printf),
+        entry("stats", &[], "ARRAY", "Sum up an array, a `std::vector`, a slice such as `a(2:n,:)`, or `*p@n`", parse::stats),
+        entry("odd", &[], "", "List the frame's variables in which a few ranks differ from the rest", |rest| nothing(rest, Order::Odd)),
         entry("more", &[], "", "Show the next page of the last value or table", |rest| nothing(rest, Order::More)),
         entry("set", &[], "[var] TARGET = VALUE", "Change a variable or a `$register`", parse::assignment),
         entry("info locals", &[], "", "Show the frame's variables", |rest| nothing(rest, ask(Query::Variables(Scope::Locals)))),

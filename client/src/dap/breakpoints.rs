@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::RankSet;
-use dbg_protocol::action::{Access, Breakpoint, BreakpointChange, BreakpointId, Location, Query, Scene, Trigger};
+use dbg_protocol::action::{
+    Access, Breakpoint, BreakpointChange, BreakpointId, Location, Mishap, Query, Scene, Trigger,
+};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::{Command, Reply};
 use dbg_protocol::state::State;
@@ -54,6 +56,8 @@ struct Wanted {
     condition: Option<String>,
     hit_condition: Option<String>,
     log_message: Option<String>,
+    #[serde(skip)]
+    filter: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,6 +99,7 @@ impl Wanted {
                     access,
                 }
             }
+            Self { filter, .. } if filter == "nan" => Trigger::Arithmetic(vec![Mishap::Nan]),
             _ => Trigger::Throw,
         };
         let hits = given(&self.hit_condition).map_or(Ok(1), hit_count)?;
@@ -164,7 +169,12 @@ impl Adapter {
             .transpose()?;
         let wanted = [
             request.breakpoints,
-            request.filters.iter().filter(|filter| *filter == "throw").map(|_| Wanted::default()).collect(),
+            request
+                .filters
+                .iter()
+                .filter(|filter| ["throw", "nan"].contains(&filter.as_str()))
+                .map(|filter| Wanted { filter: filter.clone(), ..Wanted::default() })
+                .collect(),
         ]
         .concat();
         let key = file.clone().unwrap_or(command.into());

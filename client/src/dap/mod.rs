@@ -216,7 +216,7 @@ fn capabilities() -> Value {
     all.insert("supportTerminateDebuggee".into(), true.into());
     all.insert(
         "exceptionBreakpointFilters".into(),
-        json!([{"filter": "throw", "label": "C++ exceptions, where they are thrown"}]),
+        json!([{"filter": "throw", "label": "C++ exceptions, where they are thrown"}, {"filter": "nan", "label": "NaNs, where they are made"}]),
     );
     all.into()
 }

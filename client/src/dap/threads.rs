@@ -307,9 +307,11 @@ impl Adapter {
                 Reason::Breakpoint(id) => (if throws.contains(&id) { "exception" } else { "breakpoint" }, Some([id])),
                 Reason::KernelLaunch => ("breakpoint", None),
                 Reason::Watchpoint { id, .. } => ("data breakpoint", Some([id])),
-                Reason::Failed(_) | Reason::Signal { .. } | Reason::Fault(_) | Reason::Exiting { .. } => {
-                    ("exception", None)
-                }
+                Reason::Arithmetic(..)
+                | Reason::Failed(_)
+                | Reason::Signal { .. }
+                | Reason::Fault(_)
+                | Reason::Exiting { .. } => ("exception", None),
             };
             let description = matches!(reason, "exception").then_some(&words);
             wire::event(
@@ -331,6 +333,7 @@ impl Adapter {
             Reason::Signal { name, .. } => (name.as_str(), "unhandled"),
             Reason::Fault(_) | Reason::Exiting { .. } => ("fault", "unhandled"),
             Reason::Failed(_) => ("error", "always"),
+            Reason::Arithmetic(..) => ("arithmetic", "always"),
             Reason::Breakpoint(_) => ("throw", "always"),
             _ => bail!("those ranks have not stopped for an exception"),
         };

@@ -80,6 +80,15 @@ impl Picture {
         Some((rank, self.frames.only(&one).into_iter().next().map(|(_, place)| place).or_else(stop)?))
     }
 
+    /// Those of the selected frames.
+    pub fn functions(&self) -> Groups<Option<String>> {
+        let stop =
+            |state: &State| if let State::Stopped(stop) = state { stop.place.frame.function.clone() } else { None };
+        let mut functions = self.states.only(&self.stopped()).map(stop);
+        functions.replace(self.frames.map(|place| place.frame.function.clone()));
+        functions
+    }
+
     pub(super) fn begin(&mut self, all: RankSet) {
         *self = Self { focus: all.clone(), all, attached: self.attached, ..Self::default() };
     }

@@ -55,6 +55,9 @@ pub fn describe(row: &BreakpointRow, binding: Option<&Binding>) -> String {
             };
             format!("Watchpoint {id} on {events} of {}{expression}", if *pinned { "the memory of " } else { "" })
         }
+        Trigger::Arithmetic(all) => {
+            format!("Breakpoint {id} at any {}", Vec::from_iter(all.iter().copied().map(places::mishap)).join(" or "))
+        }
         Trigger::Throw => format!("Breakpoint {id} where an exception is thrown"),
     };
     text.extend(breakpoint.threads.as_ref().map(|threads| format!(", for {}", places::threads(threads))));

@@ -20,7 +20,7 @@ pub fn verdict(verdict: &Verdict) -> Shown {
     let groups = |width: usize| {
         let group = |row: &Row| {
             let text = format!("{:width$}    {}", row.text, row.place.as_ref().map(place).unwrap_or_default());
-            Group { ranks: row.ranks.clone(), text: text.trim_end().into(), failed: false, table: None }
+            Group { ranks: row.ranks.clone(), text: text.trim_end().into(), failed: false, data: None }
         };
         verdict.rows.iter().map(group).collect::<Vec<_>>()
     };
@@ -33,7 +33,7 @@ pub fn verdict(verdict: &Verdict) -> Shown {
         groups: groups(0),
         layout: Some(String::new()),
         note: Some(lines.join("\n")),
-        is_deadlock: Some(verdict.is_deadlock),
+        data: Some(("deadlock", verdict.is_deadlock.into())),
         ..Shown::default()
     }
 }
@@ -62,7 +62,7 @@ pub fn communicators(all: &Groups<Communicator>, others: &Groups<Answer>) -> Sho
         ranks: ranks.clone(),
         text: format!("{:width$}  {}", own.name, origin(own)).trim_end().into(),
         failed: false,
-        table: None,
+        data: None,
     };
     let unknown =
         super::answers(others, None).groups.into_iter().map(|group| Group { failed: all.is_empty(), ..group });

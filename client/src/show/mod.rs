@@ -1,17 +1,21 @@
 //! Puts the session's replies into words. Nothing here reads or writes.
 
+pub mod arrays;
 pub mod breakpoints;
 pub mod findings;
 pub mod memory;
+pub mod odd;
+pub mod outliers;
 pub mod places;
 pub mod rows;
 pub mod table;
 pub mod tree;
 
-use dbg_protocol::answer::{Answer, Instruction, Table};
+use dbg_protocol::answer::{Answer, Instruction};
 use dbg_protocol::session::{Reply, Report, WatchValues};
 use dbg_protocol::{Groups, RankSet};
 use memory::Layout;
+use serde_json::{Value, json};
 
 /// The result of one command.
 #[derive(Default)]
@@ -23,8 +27,8 @@ pub struct Shown {
     /// About the job as a whole.
     pub note: Option<String>,
     pub error: Option<String>,
-    /// Of a verdict.
-    pub is_deadlock: Option<bool>,
+    /// For JSON, as in a group.
+    pub data: Option<(&'static str, Value)>,
 }
 
 #[derive(Clone)]
@@ -32,7 +36,8 @@ pub struct Group {
     pub ranks: RankSet,
     pub text: String,
     pub failed: bool,
-    pub table: Option<Table>,
+    /// For JSON: what the text is made of, with its key.
+    pub data: Option<(&'static str, Value)>,
 }
 
 impl Shown {
@@ -116,13 +121,22 @@ pub fn answers(answers: &Groups<Answer>, layout: Option<Layout>) -> Shown {
     let running = answers.iter().any(|(_, answer)| *answer == Answer::Unavailable("running".into()));
     let note = (none && running).then(|| "`pause` stops the ranks that run.".into());
     for (ranks, answer) in answers.iter() {
-        if let Answer::Table(table) = answer {
-            groups.iter_mut().filter(|group| group.ranks == *ranks).for_each(|group| group.table = Some(table.clone()));
+        let data = match answer {
+            Answer::Table(table) => ("table", json!(table)),
+            Answer::Summary(summary) => ("stats", arrays::figures(summary)),
+            _ => continue,
+        };
+        // Answers may differ in more than their text.
+        if let Ok(index) = groups.binary_search_by_key(&ranks.first(), |group| group.ranks.first()) {
+            groups[index].data = Some(data);
         }
     }
     let merged = || tree::merged(answers).or_else(|| by_variable(answers)).or_else(|| table::merged(answers));
     let layout = if groups.len() > 1 { merged() } else { None };
-    Shown { groups, layout, note, ..Shown::default() }
+    let overall = arrays::overall(answers);
+    let note =
+        note.or(overall.as_ref().filter(|_| groups.len() > 1).map(|all| format!("Overall: {}", arrays::words(all))));
+    Shown { groups, layout, note, data: overall.map(|all| ("stats", arrays::figures(&all))), ..Shown::default() }
 }
 
 fn watches(watches: &[WatchValues]) -> Vec<(String, Vec<Group>)> {
@@ -135,7 +149,7 @@ fn watches(watches: &[WatchValues]) -> Vec<(String, Vec<Group>)> {
 fn grouped(texts: &Groups<(String, bool)>) -> Vec<Group> {
     texts
         .iter()
-        .map(|(ranks, (text, failed))| Group { ranks: ranks.clone(), text: text.clone(), failed: *failed, table: None })
+        .map(|(ranks, (text, failed))| Group { ranks: ranks.clone(), text: text.clone(), failed: *failed, data: None })
         .collect()
 }
 
@@ -156,6 +170,7 @@ pub fn text(answer: &Answer, layout: Option<Layout>) -> String {
             lines(variables.iter().map(|own| format!("{} = {}", own.name, own.value)).collect())
         }
         Answer::Addresses(addresses) => lines(addresses.iter().map(|address| format!("{address:#x}")).collect()),
+        Answer::Summary(summary) => arrays::text(summary),
         Answer::Table(own) => table::text(own),
         Answer::Stack(stack) => places::stack(stack),
         Answer::FullStack(stack, variables) => {

@@ -1,5 +1,6 @@
 //! States, frames and threads in words.
 
+use dbg_protocol::action::Mishap;
 use dbg_protocol::answer::{Stack, Thread};
 use dbg_protocol::ranks::ThreadSet;
 use dbg_protocol::state::{Frame, Place, Reason, SourceLine, State};
@@ -28,6 +29,7 @@ pub fn reason(reason: &Reason) -> (String, Option<String>) {
         Reason::Paused => ("paused".into(), None),
         Reason::Returned(value) => ("stopped".into(), value.as_ref().map(|value| format!("returned {value}"))),
         Reason::Breakpoint(id) => (format!("breakpoint {id}"), None),
+        Reason::Arithmetic(id, own) => (format!("{} (breakpoint {id})", mishap(*own)), None),
         Reason::Failed(_) => ("stopped by an error".into(), None),
         Reason::Watchpoint { id, old: Some(old), new } => {
             (format!("watchpoint {id}"), Some(format!("changed from {old} to {new}")))
@@ -43,6 +45,10 @@ pub fn reason(reason: &Reason) -> (String, Option<String>) {
             Some("held, since the launcher may end the other ranks once it is gone; `continue` lets it exit".into()),
         ),
     }
+}
+
+pub fn mishap(mishap: Mishap) -> &'static str {
+    ["new NaN", "division by zero", "overflow"][mishap as usize]
 }
 
 /// The result of `frame`, with the whole path.

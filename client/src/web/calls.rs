@@ -11,7 +11,7 @@ use dbg_protocol::{Groups, RankSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{findings, plot};
+use super::{arrays, findings, plot};
 use crate::console::parse::{self, Order, checked};
 use crate::hub::{Hub, Picture, refusal};
 use crate::show::rows::{Row, Rows, brief};
@@ -45,6 +45,10 @@ pub enum Call {
     },
     Plot {
         expression: String,
+    },
+    Array {
+        expression: String,
+        chart: arrays::Chart,
     },
     /// What follows `info cuda`.
     Cuda {
@@ -112,6 +116,7 @@ pub async fn answer(hub: &Hub, call: Call) -> Result<Value> {
         Call::Plot { expression } => {
             plot::points(&single(&inspect(Inspection::Expression(checked(&expression)?)).await?)?.values)
         }
+        Call::Array { expression, chart } => arrays::draw(hub, &stopped, checked(&expression)?, chart).await?,
         Call::Cuda { table, first } => {
             let Order::Send(Command::Ask(Query::CudaTable { name, filter, .. })) = parse::cuda_table(table.trim())?
             else {
@@ -218,7 +223,7 @@ fn row(row: &Row, asked: &RankSet) -> Value {
     json!({
         "name": variable.name, "type": variable.type_name, "summary": row.summary(asked), "path": variable.path,
         "hasParts": variable.parts != Parts::None, "valueCount": row.values.len(), "groups": Value::from_iter(row.values.iter().take(LISTED_GROUPS).map(group)),
-        "isNumber": plot::number(&variable.value).is_some(),
+        "isArray": matches!(variable.parts, Parts::Indexed(_)), "isNumber": show::outliers::number(&variable.value).is_some(),
     })
 }
 

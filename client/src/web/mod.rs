@@ -1,5 +1,6 @@
 //! Serves the page: on loopback only, under a secret path, and to no other site.
 
+mod arrays;
 mod calls;
 mod findings;
 mod plot;
@@ -42,6 +43,7 @@ const FILES: &[(&str, &str)] = files![
     "threads.js",
     "variables.js",
     "plot.js",
+    "array.js",
     "cuda.js",
     "verdict.js",
     "timeline.js",

@@ -87,6 +87,11 @@ pub fn is_interposer(path: &str) -> bool {
     file_name(path).starts_with(dbg_interposer::FILE_STEM)
 }
 
+pub fn is_system_library(path: &str) -> bool {
+    path.starts_with("/lib") || path.starts_with("/usr/lib")
+}
+
+pub const MATH_LIBRARIES: &str = "libm libmvec libimf libsvml";
 pub const OPENMP_LIBRARIES: &str = "libgomp libomp libiomp5";
 
 /// Headers of the system and the compiler, whose code is compiled into the user's.

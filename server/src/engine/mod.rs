@@ -1,6 +1,7 @@
 //! Engines control the ranks of one node. They never see the network, and all of them
 //! give values and frames in the forms of `dbg_protocol`.
 
+mod arrays;
 mod code;
 pub mod gdb;
 mod native;

@@ -49,14 +49,9 @@ impl Shape {
         let index = |&(lower, length): &(i64, u64)| {
             let index = lower + (position % length) as i64;
             position /= length;
-            index.to_string()
+            index
         };
-        let mut indices: Vec<_> = self.dimensions.iter().map(index).collect();
-        if self.fortran {
-            return format!("({})", indices.join(","));
-        }
-        indices.reverse();
-        format!("[{}]", indices.join("]["))
+        subscript(self.dimensions.iter().map(index).collect(), self.fortran)
     }
 
     /// The positions on the page that starts here.
@@ -70,6 +65,15 @@ impl Shape {
         let (from, to) = (self.subscript(first), self.subscript(end - 1));
         let text = format!("{from} to {to} of {length} elements: {}", elements.join(", "));
         Ok(Answer::Value { text, more: (end < length).then_some(end) })
+    }
+}
+
+/// `indices` has the fastest first.
+pub fn subscript(indices: Vec<i64>, is_fortran: bool) -> String {
+    let words = indices.iter().map(i64::to_string);
+    match is_fortran {
+        true => format!("({})", Vec::from_iter(words).join(",")),
+        false => format!("[{}]", Vec::from_iter(words.rev()).join("][")),
     }
 }
 

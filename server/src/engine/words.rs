@@ -5,6 +5,8 @@ use dbg_protocol::answer::Answer;
 
 pub const CALL_STOPPED: &str = "the call has stopped at a breakpoint; `continue` completes it, but gives no value";
 pub const NO_LANES: &str = "only threads of Intel GPUs have lanes; for CUDA, use `cuda lane N`";
+pub const NO_FLOAT_TRAPS: &str =
+    "that needs the native engine on x86-64; otherwise, build with -ffpe-trap=invalid or call feenableexcept";
 pub const NO_LINES: &str = "there is no line information for that; `disassemble` shows instructions";
 
 pub fn no_thread(number: u32) -> String {

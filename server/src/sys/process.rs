@@ -152,6 +152,11 @@ impl Handle {
         }
     }
 
+    /// A core file has this process stand in for the one that it was.
+    pub fn is_own(&self) -> bool {
+        self.pid.cast_unsigned() == std::process::id()
+    }
+
     pub fn kill(&self) {
         self.signal(Signal::KILL);
     }

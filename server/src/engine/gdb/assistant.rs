@@ -62,6 +62,7 @@ impl Assistant {
             Some(gdb) => gdb,
             none => none.insert(Debuggee::for_errands(&self.node, &visit, self.abandon.clone()).await?),
         };
+        (gdb.rank, gdb.process) = (visit.rank, visit.process);
         if self.layout != Some(visit.layout) {
             self.layout = None;
             self.is_connecting.store(true, Ordering::Relaxed);

@@ -139,6 +139,7 @@ impl Debuggee {
                 bail!("a watchpoint needs a stopped rank; `pause` first")
             }
             Trigger::Data { expression, access, pinned } => self.watch(expression, *access, *pinned).await?,
+            Trigger::Arithmetic(_) => bail!(crate::engine::words::NO_FLOAT_TRAPS),
             Trigger::Throw => {
                 let location = Location::Function { file: None, name: code::THROW.into() };
                 self.insert("-break-insert", &location, breakpoint.temporary, "").await?

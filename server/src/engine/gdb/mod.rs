@@ -1,5 +1,6 @@
 //! The gdb engine: one gdb process a rank, spoken to over MI.
 
+mod arrays;
 mod assistant;
 mod assistants;
 mod breakpoints;

@@ -275,6 +275,7 @@ impl Debuggee {
             Query::Evaluate { expression, format } => self.evaluate(&expression, format).await,
             Query::Page { expression, format, first } => self.page(&expression, format, first).await,
             Query::TypeOf { expression, expand } => self.type_of(&expression, expand).await.map(Answer::Text),
+            Query::Summary { expression, view } => self.summary(&expression, view).await,
             Query::Variables(scope) => self.variables(scope).await,
             Query::Registers(names) => self.registers(&names).await.map(Answer::Variables),
             Query::Memory { address, length } => self.memory(&address, length).await,

@@ -58,6 +58,7 @@ impl Debuggee<'_> {
         let (anchor, watch) = match &given.trigger {
             Trigger::Code(location) | Trigger::Log { location, .. } => (Some(self.anchor(location)?), None),
             Trigger::Throw => (Some(Anchor::Function(None, code::THROW.into())), None),
+            Trigger::Arithmetic(_) => (None, None),
             Trigger::Data { .. } if self.state.is_running() => {
                 bail!("a watchpoint needs a stopped rank; `pause` first")
             }
@@ -158,7 +159,10 @@ impl Debuggee<'_> {
             self.breakpoints.0.values().flat_map(Entry::live_spots).map(|spot| spot.address).collect();
         let placed = self.tracee.set_traps(Owner::User, &addresses);
         self.decide_on_loader(self.breakpoints.0.values().any(|entry| entry.is_open));
-        placed.map_err(|address| anyhow!("Cannot access memory at address {address:#x}")).and(self.place_watchpoints())
+        placed
+            .map_err(|address| anyhow!("Cannot access memory at address {address:#x}"))
+            .and(self.place_watchpoints())
+            .and(self.place_float_traps())
     }
 
     pub fn on_breakpoint(&mut self, tid: i32, address: u64) -> Run<()> {

@@ -7,6 +7,7 @@ mod breakpoints;
 pub(super) mod cpu;
 mod hooks;
 mod locations;
+mod mishaps;
 mod motion;
 mod queries;
 mod rank;

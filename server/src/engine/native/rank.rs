@@ -1,5 +1,6 @@
 //! The thread of one rank: takes it over, and then takes actions one at a time.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
@@ -59,6 +60,8 @@ pub struct Debuggee<'a> {
     pub hooks: Hooks,
     /// The fatal signal that it has last stopped at.
     pub last_fault: Option<i32>,
+    /// By thread, the instruction whose floating-point exception the user has seen.
+    pub shown_mishaps: HashMap<i32, u64>,
     /// It was found suspended, and the user expects it to run when it is resumed.
     pub needs_waking: bool,
 }
@@ -97,6 +100,7 @@ impl<'a> Debuggee<'a> {
             breakpoints,
             hooks,
             last_fault: None,
+            shown_mishaps: HashMap::new(),
             needs_waking,
         };
         let halt = match origin {

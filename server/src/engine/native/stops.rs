@@ -59,6 +59,7 @@ impl Debuggee<'_> {
                 return Ok([Owner::Step, Owner::Escape].iter().any(|&owner| self.tracee.memory.owns(owner, address)));
             }
             Happening::Watched(triggered) => self.on_watched(tid, &triggered)?,
+            Happening::Signal(libc::SIGFPE) if self.tracee.is_float_trap(tid) => self.on_float_trap(tid)?,
             Happening::Signal(signal) => self.on_signal(tid, signal)?,
             Happening::Exec => self.on_exec(),
             Happening::Vfork(_) => {}

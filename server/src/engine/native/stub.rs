@@ -107,6 +107,9 @@ impl Debuggee<'_> {
                 {
                     break libc::SIGTRAP;
                 }
+                Some((own, Happening::Signal(libc::SIGFPE))) if own == tid && self.tracee.is_float_trap(tid) => {
+                    self.tracee.pass_float_trap(tid);
+                }
                 Some((own, Happening::Signal(signal))) if own == tid => break signal,
                 Some((own, happening)) if is_condition && own != tid => self.tracee.put_aside(own, happening),
                 // The condition's own call stops at nothing: it might meet its breakpoint again and again.

@@ -1,6 +1,8 @@
 //! Questions about values: natively where that is sure, and otherwise by gdb.
 
-use anyhow::{Result, anyhow};
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, anyhow, ensure};
 use dbg_protocol::action::{Query, Scope};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::variable::{Inspection, MAX_PARTS, Path, Variable};
@@ -9,6 +11,7 @@ use gimli::DW_TAG_formal_parameter;
 use super::rank::Debuggee;
 use super::tracee::Frame;
 use super::values::{self, Declined, Doubt, Expression, Sight, Sure, Value};
+use crate::engine::arrays::{Scan, Section};
 use crate::engine::outline::{self, operand};
 use crate::engine::shape::Shape;
 use crate::symbols::{Entry, Kind, Type};
@@ -66,6 +69,13 @@ impl Debuggee<'_> {
             Query::Format { format, arguments } => {
                 return Ok(Answer::Text(self.format(&frame, format, arguments)?.trim_end_matches('\n').into()));
             }
+            Query::Summary { expression, view } => {
+                let section = Section::parse(expression);
+                return match self.either(&frame, |sight| sight.layout(&section).map(Some), |_| Ok(None))? {
+                    Some((layout, integers)) => self.scan(Scan::new(section.select(layout, integers)?, *view)?),
+                    None => self.ask_gdb(&frame, query),
+                };
+            }
             Query::Inspect(Inspection::Registers) => {
                 return Ok(tree(outline::registers(self.registers(&frame, &[]).unwrap_or_default())));
             }
@@ -114,6 +124,16 @@ impl Debuggee<'_> {
             }
         };
         self.either(&frame, natively, |own| own.ask_gdb(&frame, query))
+    }
+
+    fn scan(&self, mut scan: Scan) -> Result<Answer> {
+        let abandons = || self.post.summons.abandons.load(Ordering::Relaxed);
+        let before = abandons();
+        while let Some(window) = scan.wants() {
+            ensure!(abandons() == before, "interrupted");
+            scan.feed(window.start, &self.tracee.memory.read(window.start, (window.end - window.start) as usize))?;
+        }
+        Ok(scan.finish())
     }
 
     /// Returns the target, if this is a plain assignment and is done.

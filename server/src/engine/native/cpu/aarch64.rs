@@ -52,6 +52,18 @@ pub fn vector_offset(number: u16) -> Option<usize> {
 
 pub fn mark_written(_vectors: &mut [u64]) {}
 
+pub const MISHAP_FLAGS: [u32; 3] = [1, 2, 4];
+pub const MASK_SHIFT: u32 = 8;
+
+/// Traps for floating point are optional, and most processors lack them.
+pub fn float_control(_tid: i32, _change: impl FnOnce(u32) -> u32) -> Option<u32> {
+    None
+}
+
+pub fn may_make_nan(_bytes: &[u8]) -> bool {
+    true
+}
+
 pub fn thread_table(tid: i32, _registers: &Registers) -> u64 {
     let mut pointer = [0];
     ptrace::read_registers(tid, NT_ARM_TLS, &mut pointer).map_or(0, |_| pointer[0])

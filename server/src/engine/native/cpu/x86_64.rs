@@ -111,6 +111,26 @@ pub fn triggered(tid: i32, _info: SignalInfo, all: &[Watched]) -> Vec<Watched> {
     all.iter().enumerate().filter(|(slot, _)| status & 1 << slot != 0).map(|(_, watched)| *watched).collect()
 }
 
+/// The flags of `Mishap`, in its order, in the word of `float_control`.
+pub const MISHAP_FLAGS: [u32; 3] = [1, 4, 8];
+/// A flag's exception traps unless the bit this far above it is set.
+pub const MASK_SHIFT: u32 = 7;
+
+/// Changes MXCSR, and returns what it was.
+pub fn float_control(tid: i32, change: impl FnOnce(u32) -> u32) -> Option<u32> {
+    let (set, mut words) = (VECTOR_SETS[1], [0; 64]);
+    ptrace::read_registers(tid, set, &mut words).ok()?;
+    let old = words[3] as u32;
+    words[3] ^= u64::from(old ^ change(old));
+    ptrace::write_registers(tid, set, &words).ok().map(|()| old)
+}
+
+/// Comparisons and conversions to integers signal an invalid operation too, but make no NaN.
+pub fn may_make_nan(bytes: &[u8]) -> bool {
+    let name = read(bytes, 0).map(|own| format!("{:?}", own.mnemonic()).to_lowercase()).unwrap_or_default();
+    !"comi cmp min max 2si 2usi 2pi 2dq 2udq 2qq 2uqq".split(' ').any(|part| name.contains(part))
+}
+
 fn read(bytes: &[u8], address: u64) -> Option<iced_x86::Instruction> {
     Some(Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode()).filter(|own| !own.is_invalid())
 }

@@ -160,7 +160,7 @@ impl Tracee {
         }
         // A program may stop itself to wait for a debugger. Any other stop is the scheduler's.
         let is_own_stop = signal == libc::SIGSTOP && info.source as i32 == self.pid;
-        if self.signals.stops(signal) || is_own_stop {
+        if self.signals.stops(signal) || is_own_stop || signal == libc::SIGFPE && self.is_float_trap(tid) {
             self.backlog.push_back((tid, Happening::Signal(signal)));
         } else {
             self.hide_interruption(tid);
@@ -199,6 +199,7 @@ impl Tracee {
             }
             _ => {
                 self.memory.clean(child);
+                self.floats.mask(child);
                 let _ = ptrace::detach(child, 0);
             }
         }
@@ -225,7 +226,7 @@ impl Tracee {
     }
 
     fn on_exec(&mut self) {
-        (self.threads, self.threads_so_far, self.watched, self.calls, self.aside) = Default::default();
+        (self.threads, self.threads_so_far, self.floats, self.watched, self.calls, self.aside) = Default::default();
         self.add_thread(self.pid, false);
         self.libraries.take();
         self.backlog = [(self.pid, Happening::Exec)].into();

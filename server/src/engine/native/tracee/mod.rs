@@ -3,6 +3,7 @@
 mod calls;
 mod events;
 mod expressions;
+mod floats;
 mod frames;
 mod glance;
 mod libraries;
@@ -37,6 +38,7 @@ pub struct Tracee {
     pub signals: Signals,
     libraries: RefCell<libraries::Libraries>,
     watched: Vec<Watched>,
+    floats: floats::Floats,
     threads_so_far: u32,
     /// How many in a row have come soon after a resume.
     quick_events: u8,
@@ -110,6 +112,7 @@ impl Tracee {
             signals: Signals::default(),
             libraries: RefCell::default(),
             watched: Vec::new(),
+            floats: Default::default(),
             threads_so_far: 0,
             quick_events: 0,
             backlog: VecDeque::new(),
@@ -213,11 +216,13 @@ impl Tracee {
         for (tid, happening) in std::mem::take(&mut self.backlog) {
             match happening {
                 Happening::Vfork(child) => drop(ptrace::detach(child, 0)),
+                Happening::Signal(libc::SIGFPE) if self.is_float_trap(tid) => {}
                 Happening::Signal(signal) => self.change(tid, |thread| thread.signal = signal),
                 _ => {}
             }
         }
         for thread in std::mem::take(&mut self.threads).iter().rev() {
+            self.floats.mask(thread.tid);
             let _ = ptrace::detach(thread.tid, self.signals.passed(thread.signal));
         }
     }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod descriptions;
 mod evaluate;
 mod globals;
+mod layout;
 mod names;
 mod parse;
 mod print;
