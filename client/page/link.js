@@ -1,11 +1,12 @@
-// Calls to dbg: over a WebSocket or, in a panel of VS Code, through the extension.
+// Calls to dbg: over a WebSocket or, in a panel of VS Code, through the extension. A report answers them itself.
 
 import { element } from "./dom.js";
+import { replay } from "./recorded.js";
 
 /** @type {Map<number, (message: Incoming) => void>} */
 const waiting = new Map();
 let lastId = 0;
-/** @type {(message: object) => void} */
+/** @type {(message: Outgoing) => void} */
 let send;
 
 /** @param {{changed(): void, output(pieces: Piece[]): void, closed(): void}} listener */
@@ -16,6 +17,10 @@ export function connect(listener) {
     if (message.changed) listener.changed();
     if (message.output) listener.output(message.output);
   };
+  if ("report" in document.body.dataset) {
+    send = replay(receive);
+    return;
+  }
   if (typeof acquireVsCodeApi === "function") {
     const editor = acquireVsCodeApi();
     send = (message) => editor.postMessage(message);
@@ -38,7 +43,7 @@ export function connect(listener) {
  */
 export function call(name, args) {
   const id = ++lastId;
-  send({ id, call: name, ...args });
+  send({ id, call: name, .../** @type {object} */ (args) });
   return new Promise((resolve, reject) => {
     waiting.set(id, ({ result, error }) => {
       waiting.delete(id);

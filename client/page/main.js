@@ -140,5 +140,5 @@ element("by-instruction").addEventListener("change", show);
 
 if (part) element(part).classList.add("shown");
 openTab(tabOf(part ? "kernel" : "variables"));
-openTab(tabOf("why"));
+openTab(tabOf("report" in document.body.dataset ? "about" : "why"));
 connect({ changed: refresh, output: output.add, closed: () => end("The session has ended, or dbg has left it.") });

@@ -34,11 +34,11 @@ function show(fresh) {
   view.append(
     ...wanted
       .slice(-SHOWN)
-      .map(({ rank, stream, text }) =>
+      .map(({ rank, ranks, stream, text }) =>
         make(
           `div.${stream}`,
           { title: stream },
-          make("span.faint", {}, `[${rank ?? stream}]${stream === "stderr" ? "!" : " "}`),
+          make("span.faint", {}, `[${ranks ?? rank ?? stream}]${stream === "stderr" ? "!" : " "}`),
           text,
         ),
       ),

@@ -1,4 +1,4 @@
-// What dbg answers; see ../src/web/calls.rs. Ranks are written as in `0-3,7`.
+// What dbg answers; see ../src/web/views.rs. Ranks are written as in `0-3,7`.
 
 /** `label` is the same, cut short. */
 interface Labelled {
@@ -138,6 +138,8 @@ interface Timeline {
 
 interface Piece {
   rank?: number | null;
+  /** Of a report, where equal lines stand once. */
+  ranks?: string;
   stream: string;
   text: string;
 }
@@ -159,6 +161,36 @@ interface Calls {
   command: [{ line: string }, null];
   breakpoint: [{ path?: string; line?: number; address?: string }, null];
   frame: [{ ranks: string; depth: number }, null];
+}
+
+/** Ranks of a report that have one stack. */
+interface Scene {
+  ranks: string;
+  home: number;
+  frames: { leader: NonNullable<Picture["leader"]>; rows?: Row[] | null }[];
+}
+
+/** The views of a report; see ../src/report/html.rs. */
+interface Recording {
+  heading: string;
+  first: number;
+  events: { title: string; extras: string; picture: Picture; stacks: Branch[]; threads: Threads[]; scenes: Scene[] }[];
+}
+
+/** What the page needs of the report itself. */
+interface Saved {
+  sources: Record<string, string>;
+  log: { ranks: string; value: string }[];
+}
+
+interface Outgoing {
+  id: number;
+  call: string;
+  path?: string;
+  line?: string;
+  ranks?: string;
+  depth?: number;
+  expression?: string;
 }
 
 interface Incoming {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use dbg_protocol::frame;
-use dbg_protocol::job::Options;
+use dbg_protocol::job::{Attach, Options};
 use dbg_protocol::session::Acceptance;
 use dbg_server::gpu::eu;
 use dbg_server::session::{self, Front, Launch, Work};
@@ -45,20 +45,41 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
 }
 
 pub async fn launch(launch: cli::Launch) -> Result<Outcome> {
-    let cli::Launch { connect, program, setup, source, stdin, mpi, np, mpiargs, options, script, mut command } = launch;
+    let cli::Launch {
+        connect,
+        program,
+        setup,
+        source,
+        stdin,
+        mpi,
+        np,
+        mpiargs,
+        options,
+        script,
+        mut command,
+        unattended,
+    } = launch;
     if mpi.is_some() || np.is_some() || mpiargs.is_some() {
         command = launcher::ddt_command(np, &mpiargs.unwrap_or_default(), &command)?;
     }
-    let work = Work::Launch(Launch { command, program, setup, stdin, checked: false });
+    let launch = Launch { command, program, setup, stdin, checked: false };
+    if unattended.offline || unattended.wait.is_some() {
+        return crate::unattended::run(launch, options.into(), unattended, &script.ex).await.map(Outcome::Status);
+    }
+    let work = Work::Launch(launch);
     if connect {
+        anyhow::ensure!(
+            script.ex.is_empty(),
+            "with --connect, --ex is for the case that --wait runs out; the desktop has its own"
+        );
         session::serve(work, options.into(), Front::Connect { id: None }).await.map(Outcome::Status)
     } else {
         debug(work, options.into(), script, source)
     }
 }
 
-pub fn attach(attach: cli::Attach) -> Result<Outcome> {
-    debug(Work::Attach(attach.running.target()), attach.options.into(), attach.script, attach.source)
+pub fn attach(target: Attach, given: cli::Debugging) -> Result<Outcome> {
+    debug(Work::Attach(target), given.options.into(), given.script, given.source)
 }
 
 pub async fn eu_debug(order: &str) -> Result<i32> {

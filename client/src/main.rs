@@ -18,11 +18,14 @@ mod offers;
 mod profile;
 mod rejoin;
 mod remote;
+mod report;
 mod show;
 mod simulator;
 mod sources;
 mod sync;
 mod terminal;
+#[cfg(target_os = "linux")]
+mod unattended;
 mod web;
 mod why;
 
@@ -32,6 +35,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use cli::{Cli, Subcommand};
 use connection::Outcome;
+use dbg_protocol::job::Attach;
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
@@ -87,7 +91,13 @@ async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
         Some(Subcommand::Logout { profile }) => {
             login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
         }
-        Some(Subcommand::Attach(given)) => return attach(given).await,
+        Some(Subcommand::Attach(cli::Attach { simulator: Some(address), running, .. })) => {
+            simulator::join(address, running.profile).await
+        }
+        Some(Subcommand::Attach(cli::Attach { running, given, .. })) => {
+            return attach(running.target(), running.profile, given).await;
+        }
+        Some(Subcommand::Open(given)) => return open(given).await,
         Some(Subcommand::Why(given)) => why::run(given).await,
         Some(Subcommand::Dap) => anyhow::bail!("only an editor starts `dbg dap`"),
         #[cfg(target_os = "linux")]
@@ -102,14 +112,21 @@ async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
     status.map(Outcome::Status)
 }
 
-async fn attach(attach: cli::Attach) -> Result<Outcome> {
-    match (attach.simulator.clone(), &attach.running.profile) {
-        (Some(address), _) => simulator::join(address, attach.running.profile).await.map(Outcome::Status),
-        (_, Some(_)) => remote::attach(attach).await,
+async fn attach(target: Attach, profile: Option<String>, given: cli::Debugging) -> Result<Outcome> {
+    match profile {
+        Some(name) => remote::attach(name, target, given).await,
         #[cfg(target_os = "linux")]
-        _ => here::attach(attach),
+        None => here::attach(target, given),
         #[cfg(not(target_os = "linux"))]
-        _ => anyhow::bail!("programs can be debugged only on Linux; name a cluster with --profile"),
+        None => anyhow::bail!("programs can be debugged only on Linux; name a cluster with --profile"),
+    }
+}
+
+async fn open(cli::Open { files, profile, program, given }: cli::Open) -> Result<Outcome> {
+    match (files.iter().find(|file| report::Format::of(file.as_ref()).is_some()), &files[..], &profile) {
+        (None, ..) => attach(Attach::Cores { files, program }, profile, given).await,
+        (Some(file), [_], None) => report::open(file.as_ref(), given.script),
+        (Some(file), ..) => anyhow::bail!("a report such as {file} is opened alone, and from a copy on this machine"),
     }
 }
 

@@ -1,5 +1,8 @@
 //! `dbg listen`: choosing among the jobs that offer themselves, and changing one before it runs.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use dbg_protocol::frame;
 use dbg_protocol::job::{Engine, Offer, Options};
@@ -33,14 +36,27 @@ pub async fn listen(listen: Listen) -> Result<Outcome> {
 
 /// Also returns the options that the user has chosen for it.
 async fn find_session(listen: &Listen, profile: &Profile) -> Result<(Session, Offer, Options)> {
-    let mut declined = Vec::new();
+    let (mut declined, listed) = (Vec::new(), RefCell::new(HashSet::new()));
     loop {
         let mut relay = login::open(&listen.profile, profile, |_| {}).await?;
-        let wanted =
-            |offer: &Offer| !declined.contains(&offer.id) && listen.job.as_ref().is_none_or(|id| is_job(offer, id));
+        let wanted = |offer: &Offer| match &listen.job {
+            Some(id) => !declined.contains(&offer.id) && is_job(offer, id),
+            // A script that waits for its own job must not take over one that is at work.
+            None if !offer.invites && !offer.held && (listen.accept || !terminal::can_ask()) => {
+                if listed.borrow_mut().insert(offer.id.clone()) {
+                    note(&format!("{}; join it with --job {}.", describe(offer), offer.id));
+                }
+                false
+            }
+            None => !declined.contains(&offer.id),
+        };
         let waiting = |hint: &str| note(&format!("Waiting for a job. In one, run: {hint} COMMAND"));
-        let mut offer =
-            choose(remote::wait_for_offers(&mut relay, profile.site(), wanted, waiting).await?, listen.accept).await?;
+        let offers = remote::wait_for_offers(&mut relay, profile.site(), wanted, waiting).await?;
+        let ids = Vec::from_iter(offers.iter().map(|offer| offer.id.clone()));
+        let Some(mut offer) = choose(offers, listen).await? else {
+            declined.extend(ids);
+            continue;
+        };
         declined.push(offer.id.clone());
         let mut session = match remote::join(relay, ToRelay::Join { id: offer.id.clone() }).await {
             Ok(session) => session,
@@ -65,18 +81,21 @@ async fn find_session(listen: &Listen, profile: &Profile) -> Result<(Session, Of
     }
 }
 
-async fn choose(mut offers: Vec<Offer>, accept: bool) -> Result<Offer> {
-    if accept && offers.iter().any(|offer| !offer.started) {
+/// `None` if the user would rather wait for another.
+async fn choose(mut offers: Vec<Offer>, listen: &Listen) -> Result<Option<Offer>> {
+    if listen.accept && offers.iter().any(|offer| !offer.started) {
         offers.retain(|offer| !offer.started);
     }
-    let lines: Vec<_> = offers.iter().map(describe).collect();
+    let mut lines: Vec<_> = offers.iter().map(describe).collect();
     if offers.len() > 1 && !terminal::can_ask() {
         let listed: Vec<_> =
             offers.iter().zip(&lines).map(|(offer, line)| format!("\n  --job {}  {line}", offer.id)).collect();
         bail!("there are several jobs; choose one:{}", listed.concat());
     }
-    let chosen = if offers.len() > 1 { terminal::select("Connect to which job?", lines).await? } else { 0 };
-    Ok(offers.swap_remove(chosen))
+    let is_unasked = listen.job.is_none() && offers.iter().all(|offer| !offer.invites && !offer.held);
+    lines.extend(is_unasked.then(|| "None of these: wait for another job".into()));
+    let chosen = if lines.len() > 1 { terminal::select("Connect to which job?", lines).await? } else { 0 };
+    Ok(offers.into_iter().nth(chosen))
 }
 
 /// Whether the user takes the offer.
@@ -164,6 +183,8 @@ async fn revise(
 pub fn describe(offer: &Offer) -> String {
     let verb = match (offer.started, offer.attended) {
         (false, _) => "offers",
+        (true, false) if offer.held => "holds, after a crash,",
+        (true, false) if offer.unattended => "runs, unattended,",
         (true, false) => "is debugging",
         (true, true) => "is debugging, with a client connected,",
     };

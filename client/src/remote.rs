@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use dbg_protocol::frame::{self, Link};
-use dbg_protocol::job::{Offer, Options};
+use dbg_protocol::job::{Attach, Mode, Offer, Options};
 use dbg_protocol::relay::{FromRelay, Site, ToRelay};
 use dbg_protocol::session::{Acceptance, FromSession, ToSession};
 use futures_util::SinkExt;
@@ -17,17 +17,16 @@ use crate::{log, login};
 pub type Relay = Link<FromRelay, ToRelay>;
 pub type Session = Link<FromSession, ToSession>;
 
-pub async fn attach(attach: cli::Attach) -> Result<Outcome> {
-    let (name, id) = (attach.running.profile.clone().unwrap_or_default(), new_id());
-    let profile = Profiles::load()?.get(&name)?;
-    let sources = Sources::new(profile.checkouts(&SourceArgs { source: attach.source.clone(), ..Default::default() }))?;
+pub async fn attach(name: String, target: Attach, given: cli::Debugging) -> Result<Outcome> {
+    let (profile, id) = (Profiles::load()?.get(&name)?, new_id());
+    let sources = Sources::new(profile.checkouts(&SourceArgs { source: given.source, ..Default::default() }))?;
     log::begin_run(Some((&name, &id)));
-    let request = ToRelay::Attach { site: profile.site(), target: attach.running.target(), id };
+    let request = ToRelay::Attach { site: profile.site(), target, id };
     let session =
         terminal::interruptible(async { join(login::open(&name, &profile, |_| {}).await?, request).await }).await?;
-    let acceptance = acceptance(&profile, attach.options.into());
+    let acceptance = acceptance(&profile, given.options.into());
     let place = Place::Remote { name, profile: profile.into(), job: None };
-    Ok(Connection { link: session, acceptance, place, sources, script: attach.script }.into())
+    Ok(Connection { link: session, acceptance, place, sources, script: given.script }.into())
 }
 
 /// For a session that this desktop starts.
@@ -53,7 +52,7 @@ pub async fn ask_lines(name: &str, profile: &Profile, request: ToRelay) -> Resul
 }
 
 pub fn acceptance(profile: &Profile, choices: Options) -> Acceptance {
-    Acceptance { choices, defaults: profile.options.clone(), setup: profile.setup.clone(), only_observes: false }
+    Acceptance { choices, defaults: profile.options.clone(), setup: profile.setup.clone(), mode: Mode::Debugging }
 }
 
 /// Calls `waiting`, with the command that offers a job, if there is no offer at first.

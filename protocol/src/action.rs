@@ -139,6 +139,10 @@ pub enum Query {
     Addresses {
         depth: u32,
     },
+    /// The rank's resident memory, to two digits.
+    Footprint,
+    /// As `Variables`, but for a report: see `Veil`.
+    VeiledVariables(Scope),
     /// Asks elsewhere than in the selected frame, which stays selected.
     At(Scene, Box<Query>),
 }

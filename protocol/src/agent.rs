@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::Action;
 use crate::answer::Answer;
 use crate::comms::Step;
-use crate::job::{Attach, Need, Options, Provisions};
+use crate::job::{Attach, Mode, Need, Options, Provisions};
 use crate::session::{Output, RequestId};
 use crate::state::State;
 use crate::tunnel::Parcel;
@@ -56,8 +56,7 @@ pub struct NodeSetup {
     /// What the profile's set-up lines changed.
     pub debugger_variables: Vec<(OsString, OsString)>,
     pub attach: Option<Attach>,
-    /// The ranks are only looked at, and never stopped.
-    pub only_observes: bool,
+    pub mode: Mode,
     /// Of the run, when the agent joined.
     pub age: Duration,
 }

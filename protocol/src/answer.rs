@@ -49,6 +49,7 @@ pub enum Answer {
         more: bool,
     },
     Addresses(Vec<u64>),
+    Mebibytes(u64),
     Summary(Box<Summary>),
     Sample(Box<Sample>),
     Communicators(Vec<Communicator>),

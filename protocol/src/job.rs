@@ -26,6 +26,29 @@ pub struct Offer {
     pub started: bool,
     /// Whether a client is connected now.
     pub attended: bool,
+    /// Whether it runs by itself, and not for a client.
+    pub unattended: bool,
+    /// Of such a job: whether it has crashed, and is kept for the user.
+    pub held: bool,
+    /// False for `--offline`, which asks for no desktop.
+    pub invites: bool,
+}
+
+/// What is done to the ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    #[default]
+    Debugging,
+    /// For `dbg why`: they are only looked at, and never stopped.
+    Observing,
+    /// They keep their own streams, carry no trap of dbg's, and run on whatever becomes of dbg.
+    Unattended { stops_at_main: bool },
+}
+
+impl Mode {
+    pub fn is_unattended(self) -> bool {
+        matches!(self, Self::Unattended { .. })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,4 +212,9 @@ pub enum Attach {
     Pid(u32),
     Name(String),
     Job(String),
+    /// Core files, or patterns for them, with their program if it has moved.
+    Cores {
+        files: Vec<String>,
+        program: Option<String>,
+    },
 }

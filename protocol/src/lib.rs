@@ -23,6 +23,7 @@ pub mod state;
 pub mod tether;
 pub mod tunnel;
 pub mod variable;
+pub mod veil;
 pub mod waits;
 
 pub use groups::Groups;

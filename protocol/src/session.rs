@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, Setting};
 use crate::answer::Answer;
 use crate::comms::{CommsRequest, Communicator, Timeline};
-use crate::job::{Need, Options, Provisions};
+use crate::job::{Mode, Need, Options, Provisions};
 use crate::packed::Packed;
 use crate::state::{SourceCopy, State};
 use crate::tunnel::Parcel;
@@ -51,8 +51,7 @@ pub struct Acceptance {
     pub defaults: Options,
     /// The profile's set-up lines. They prepare the debugger's environment, not the program's.
     pub setup: Vec<String>,
-    /// For `dbg why`: the ranks of an attach are only looked at.
-    pub only_observes: bool,
+    pub mode: Mode,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -129,6 +128,10 @@ pub enum FromSession {
     /// On ranks that have waited for long.
     Verdict(Verdict),
     TimelineChanged,
+    /// Until the scheduler ends the job. It is repeated more often as that nears.
+    TimeLeft(Duration),
+    /// To the client that watches an unattended job: whether a user has joined it.
+    Attended(bool),
     /// Answered by `Provide`.
     Needs(Need),
     /// A rank's TPC simulator waits for a debugger. `index` is the rank's position among those that have one.

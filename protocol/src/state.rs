@@ -57,6 +57,8 @@ pub enum Reason {
     Step,
     Paused,
     KernelLaunch,
+    /// As a report or a core file tells it.
+    Recorded(String),
     Returned(Option<String>),
     Breakpoint(BreakpointId),
     /// The instruction has not run yet.

@@ -80,9 +80,11 @@ pub async fn after_setup(lines: &[String]) -> Result<Variables> {
         host_name(),
         String::from_utf8_lossy(&output.stderr).trim()
     );
-    let variable = |entry: &[u8]| {
-        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
-        Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
-    };
-    Ok(output.stdout.split(|&byte| byte == 0).filter_map(variable).collect())
+    Ok(output.stdout.split(|&byte| byte == 0).filter_map(variable_of).collect())
+}
+
+/// From `NAME=value`.
+pub fn variable_of(entry: &[u8]) -> Option<(OsString, OsString)> {
+    let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+    Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
 }

@@ -5,7 +5,7 @@ mod allocation;
 pub mod debuggers;
 mod endian;
 mod engine;
-mod environment;
+pub mod environment;
 pub mod gpu;
 pub mod launcher;
 #[cfg(test)]

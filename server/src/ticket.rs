@@ -28,6 +28,8 @@ pub struct Ticket {
     pub threads: Option<u32>,
     /// Gives the rank a terminal, as it would have had if the console were not in between.
     pub terminal: bool,
+    /// The rank keeps its own streams, and runs even if dbg fails.
+    pub unattended: bool,
 }
 
 impl Ticket {

@@ -3,9 +3,11 @@
 
 mod arrays;
 mod attach;
+mod batch;
 mod chaos;
 mod connect;
 mod console;
+mod cores;
 mod cuda;
 mod engines;
 mod faults;
@@ -16,6 +18,7 @@ mod launch;
 mod limits;
 mod login;
 mod profiles;
+mod reports;
 mod scale;
 mod scenarios;
 mod sites;
@@ -26,6 +29,7 @@ mod submit;
 mod support;
 mod sync;
 mod tpc;
+mod unattended;
 mod unnoticed;
 mod verdicts;
 mod why;

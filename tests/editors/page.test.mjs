@@ -292,3 +292,34 @@ test("arrays are drawn as lines, a histogram and a heat map", async (t) => {
   assert.deepEqual([Math.round(x * 50), Math.round(y * 30)], [3, 20]);
   await screenshot(page, "array-map");
 });
+
+test("reports open in a browser without dbg, and in the live page", async (t) => {
+  const own = home(t, "mpicc.openmpi -g -o night night.c");
+  const orders = `--ex 'tbreak store ranks 0' --ex 'dprintf store,"cell %d",cell'`;
+  own.ok(`! dbg --offline -o r.html ${orders} mpirun.openmpi -n 6 ./night crash 2>&1; rm night night.c`);
+  const [page, complaints] = [await newPage(t), []];
+  page.on("pageerror", (error) => complaints.push(error.message));
+  page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
+  page.on("request", (request) => /^(data:|file:.*r\.html$)/.test(request.url()) || complaints.push(request.url()));
+  await page.goto(`file://${own.path}/r.html`);
+  const has = (selector, text) => shows(page.locator(selector), text);
+  await has("#status", "6 ranks on 1 node: 1 at a fault, 5 stopped");
+  await has(".line.here", "field[cell] = weight;");
+  await has("#locals", "weight1.5");
+  await has("#locals", "</script><b>");
+  await has("#about", "Memory by rank");
+  await has("#output-lines", "[0-5] cell 2");
+  await screenshot(page, "report");
+  await page.locator("#tree button", { hasText: `main at night.c:${line("night.c", "WAIT")}` }).click();
+  await has(".line.here", "MPI_Barrier");
+  await has("#locals", "[0,2-4] 2");
+  await page.getByRole("tab", { name: "Threads", exact: true }).click();
+  await has("#threads", "main at night.c");
+  await page.getByLabel("Event").selectOption({ index: 0 });
+  await has("#legend", "breakpoint 1 in store");
+  assert.deepEqual(complaints, []);
+
+  const live = await open(t, own, "open r.html");
+  await live.has(".line.here", "field[cell] = weight;");
+  await live.has("#locals", "weight1.5");
+});

@@ -2,6 +2,7 @@
 
 mod options;
 mod run;
+mod unattended;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use clap::{Args, CommandFactory, Parser};
 use dbg_protocol::job;
 pub use options::{Direction, OptionArgs, SourceArgs, engine, gpu, threads};
 pub use run::{Run, Start, ranks};
+pub use unattended::{OnDeadlock, Unattended};
 
 use crate::simulator::Address;
 
@@ -19,8 +21,8 @@ use crate::simulator::Address;
     name = "dbg",
     version,
     about = "A debugger for parallel jobs, here or on a cluster",
-    after_help = "Examples:\n  dbg demo\n  dbg mpirun -n 4 ./a.out\n  dbg --connect srun -n 512 ./a.out    in a job; then `dbg listen PROFILE` on the desktop",
-    override_usage = "dbg [--connect] [OPTIONS] COMMAND...\n       dbg SUBCOMMAND [OPTIONS]",
+    after_help = "Examples:\n  dbg demo\n  dbg mpirun -n 4 ./a.out\n  dbg --connect srun -n 512 ./a.out    in a job; then `dbg listen PROFILE` on the desktop\n  dbg --offline srun ./a.out           in a batch script; reports a crash or a hang",
+    override_usage = "dbg [--connect | --offline] [OPTIONS] COMMAND...\n       dbg SUBCOMMAND [OPTIONS]",
     subcommand_help_heading = "Subcommands",
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
@@ -43,6 +45,8 @@ pub enum Subcommand {
     Attach(Attach),
     /// Say why a running job is stuck, and leave it running
     Why(Why),
+    /// Look into core files, or a report
+    Open(Open),
     /// Keep the settings of each cluster
     #[command(subcommand)]
     Profile(ProfileCommand),
@@ -69,7 +73,7 @@ pub enum Subcommand {
 #[derive(Args)]
 pub struct Launch {
     /// Offer the job to your desktop
-    #[arg(long, conflicts_with_all = ["ex", "batch", "json", "settle", "stdin", "web"])]
+    #[arg(long, conflicts_with_all = ["batch", "json", "settle", "stdin", "web"])]
     pub connect: bool,
     /// Which word of COMMAND to debug, or which program a script runs
     #[arg(long, value_name = "PATH")]
@@ -92,6 +96,8 @@ pub struct Launch {
     /// Options for mpiexec
     #[arg(long, value_name = "WORDS", allow_hyphen_values = true, help_heading = "As in DDT")]
     pub mpiargs: Option<String>,
+    #[command(flatten)]
+    pub unattended: Unattended,
     #[command(flatten)]
     pub options: OptionArgs,
     #[command(flatten)]
@@ -157,6 +163,27 @@ pub struct Attach {
     /// A TPC simulator that waits for a debugger [default port: 4710]
     #[arg(long, value_name = "HOST[:PORT]", group = "target", conflicts_with_all = ["ex", "batch", "json"])]
     pub simulator: Option<Address>,
+    #[command(flatten)]
+    pub given: Debugging,
+}
+
+#[derive(Args)]
+pub struct Open {
+    /// The core files of one run, or a report of --offline
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<String>,
+    /// The core files are on this cluster; quote a pattern such as 'run/core.*'
+    #[arg(long)]
+    pub profile: Option<String>,
+    /// The program that has made them, if it has been moved
+    #[arg(long, value_name = "PATH")]
+    pub program: Option<String>,
+    #[command(flatten)]
+    pub given: Debugging,
+}
+
+#[derive(Args, Default)]
+pub struct Debugging {
     /// A checkout of the sources on this machine; repeatable
     #[arg(long, value_name = "DIR")]
     pub source: Vec<PathBuf>,
@@ -273,7 +300,7 @@ impl Cli {
         while let Some(word) = words.get(index).and_then(|word| word.to_str()).filter(|&word| word != "--") {
             let long = if matches!(word, "-ex" | "-batch") { format!("-{word}") } else { word.to_owned() };
             if long.starts_with('-') {
-                let skip = long == "-n" || long.strip_prefix("--").is_some_and(takes_value);
+                let skip = ["-n", "-o"].contains(&long.as_str()) || long.strip_prefix("--").is_some_and(takes_value);
                 words[index] = long.into();
                 index += usize::from(skip);
             } else if !in_subcommand && grammar.find_subcommand(word).is_some() {

@@ -11,10 +11,11 @@ mod wire;
 
 use std::collections::VecDeque;
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use dbg_protocol::action::Query;
+use dbg_protocol::job::Mode;
 use dbg_protocol::session::{Acceptance, Command, FromSession, ToSession};
 use dbg_protocol::state::SourceLine;
 use dbg_protocol::tether::Tether;
@@ -59,6 +60,8 @@ struct Console {
     /// Where `list` and `more` go on.
     listing: Option<SourceLine>,
     paging: Option<Query>,
+    /// When the scheduler ends the job.
+    deadline: Option<Instant>,
     at_start: bool,
     failed: bool,
     left: bool,
@@ -125,6 +128,7 @@ impl Console {
             focus: RankSet::default(),
             listing: None,
             paging: None,
+            deadline: None,
             at_start: false,
             failed: false,
             left: false,
@@ -202,7 +206,7 @@ impl Console {
 
     /// Waits until the ranks are ready. Tells whether the job ends with this client's script.
     async fn join(&mut self, acceptance: Acceptance) -> Result<Option<bool>> {
-        let only_observes = acceptance.only_observes;
+        let only_observes = acceptance.mode == Mode::Observing;
         self.hub.send(ToSession::Accept(acceptance));
         loop {
             match self.wake().await? {
@@ -229,7 +233,16 @@ impl Console {
     }
 
     fn prompt(&self) -> String {
-        format!("dbg [{}]> ", self.focus)
+        format!("dbg [{}]{}> ", self.focus, self.short_time().map(|left| format!(" {left} left")).unwrap_or_default())
+    }
+
+    /// The job's time that is left, once that is short.
+    fn short_time(&self) -> Option<String> {
+        match self.deadline?.saturating_duration_since(Instant::now()).as_secs() {
+            seconds @ ..120 => Some(format!("{seconds} s")),
+            seconds @ ..=900 => Some(format!("{} min", seconds / 60)),
+            _ => None,
+        }
     }
 
     /// Shows events until a line is there.

@@ -136,6 +136,13 @@ impl Console {
                 self.screen.notice(format!("{bytes} bytes of output are left out here. The job's own output has them."))
             }
             FromSession::Notice(text) => self.screen.notice(text),
+            FromSession::TimeLeft(left) => {
+                self.deadline = std::time::Instant::now().checked_add(left);
+                if let Some(left) = self.short_time() {
+                    self.screen.notice(format!("The scheduler ends the job in {left}."));
+                    self.typing.set_prompt(self.prompt());
+                }
+            }
             FromSession::Verdict(verdict) => self.screen.verdict(&verdict),
             FromSession::Needs(need) => self.provide(need).await,
             FromSession::Simulator { rank, index } => self.on_simulator(rank, index).await,
@@ -143,6 +150,7 @@ impl Console {
             FromSession::Failed(cause) => bail!("{cause}"),
             FromSession::Ready { .. }
             | FromSession::Reply(..)
+            | FromSession::Attended(_)
             | FromSession::Revised(_)
             | FromSession::TimelineChanged => {}
         }

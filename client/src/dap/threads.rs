@@ -303,7 +303,7 @@ impl Adapter {
             let (reason, hit) = match stop.reason {
                 Reason::Start => ("entry", None),
                 Reason::Step | Reason::Returned(_) | Reason::WatchpointOutOfScope(_) => ("step", None),
-                Reason::Paused => ("pause", None),
+                Reason::Paused | Reason::Recorded(_) => ("pause", None),
                 Reason::Breakpoint(id) => (if throws.contains(&id) { "exception" } else { "breakpoint" }, Some([id])),
                 Reason::KernelLaunch => ("breakpoint", None),
                 Reason::Watchpoint { id, .. } => ("data breakpoint", Some([id])),

@@ -11,6 +11,8 @@ pub mod rows;
 pub mod table;
 pub mod tree;
 
+use std::collections::HashMap;
+
 use dbg_protocol::answer::{Answer, Instruction};
 use dbg_protocol::session::{Reply, Report, WatchValues};
 use dbg_protocol::{Groups, RankSet};
@@ -171,6 +173,7 @@ pub fn text(answer: &Answer, layout: Option<Layout>) -> String {
         }
         Answer::Addresses(addresses) => lines(addresses.iter().map(|address| format!("{address:#x}")).collect()),
         Answer::Summary(summary) => arrays::text(summary),
+        Answer::Mebibytes(size) => format!("{size} MiB"),
         Answer::Table(own) => table::text(own),
         Answer::Stack(stack) => places::stack(stack),
         Answer::FullStack(stack, variables) => {
@@ -203,30 +206,32 @@ fn instruction(instruction: &Instruction) -> String {
     )
 }
 
-/// Merges variable by variable, so that one that differs does not repeat all the others.
-fn by_variable(answers: &Groups<Answer>) -> Option<String> {
-    let (mut rows, mut others) = (Vec::<((&str, usize), Groups<(String, bool)>)>::new(), Groups::default());
+/// The values of each variable, in the order of the first rank that has it.
+pub fn by_name(answers: &Groups<Answer>) -> Vec<(&str, Groups<String>)> {
+    let (mut rows, mut positions) = (Vec::<(&str, Groups<String>)>::new(), HashMap::new());
     for (ranks, answer) in answers.iter() {
-        let Answer::Variables(variables) = answer else {
-            others.add(ranks, (text(answer, None), false));
-            continue;
-        };
-        if variables.is_empty() {
-            others.add(ranks, (text(answer, None), false));
-        }
-        for (index, (name, value)) in variables.iter().enumerate() {
+        let (Answer::Variables(variables), mut namesakes) = (answer, HashMap::<_, usize>::new()) else { continue };
+        for (name, value) in variables {
             // An inner block's variable may hide an outer one of the same name.
-            let key = (name.as_str(), variables[..index].iter().filter(|(other, _)| other == name).count());
-            let row = rows.iter().position(|(own, _)| *own == key).unwrap_or_else(|| {
-                rows.push((key, Groups::default()));
+            let key = (name, *namesakes.entry(name).and_modify(|count| *count += 1).or_default());
+            let position = *positions.entry(key).or_insert_with(|| {
+                rows.push((name, Groups::default()));
                 rows.len() - 1
             });
-            rows[row].1.add(ranks, (format!("{name} = {value}"), false));
+            rows[position].1.add(ranks, value.clone());
         }
     }
-    (!rows.is_empty()).then(|| {
-        labelled(&rows.iter().map(|(_, values)| values).chain([&others]).flat_map(grouped).collect::<Vec<_>>())
-    })
+    rows
+}
+
+/// Merges variable by variable, so that one that differs does not repeat all the others.
+fn by_variable(answers: &Groups<Answer>) -> Option<String> {
+    let rows = Some(by_name(answers)).filter(|rows| !rows.is_empty())?;
+    let rows = rows.iter().map(|(name, values)| values.map(|value| (format!("{name} = {value}"), false)));
+    let others =
+        answers.only(&answers.ranks_where(|answer| !matches!(answer, Answer::Variables(own) if !own.is_empty())));
+    let others = others.map(|answer| (text(answer, None), false));
+    Some(labelled(&rows.chain([others]).flat_map(|texts| grouped(&texts)).collect::<Vec<_>>()))
 }
 
 /// Each group's text behind its ranks, aligned.

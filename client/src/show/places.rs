@@ -39,7 +39,7 @@ pub fn reason(reason: &Reason) -> (String, Option<String>) {
             ("stopped".into(), Some(format!("watchpoint {id} is deleted: its frame has returned")))
         }
         Reason::Signal { name, meaning, .. } => (format!("{name} ({meaning})"), None),
-        Reason::Fault(cause) => (cause.clone(), None),
+        Reason::Fault(cause) | Reason::Recorded(cause) => (cause.clone(), None),
         Reason::Exiting { status, finalized } => (
             format!("exiting with status {status}{}", if *finalized { "" } else { " without MPI_Finalize" }),
             Some("held, since the launcher may end the other ranks once it is gone; `continue` lets it exit".into()),
@@ -53,9 +53,10 @@ pub fn mishap(mishap: Mishap) -> &'static str {
 
 /// The result of `frame`, with the whole path.
 pub fn selected(place: &Place, address: u64) -> String {
-    let described = describe(&Frame { address: Some(address), ..place.frame.clone() }, |source| {
-        format!("{}:{}", source.path, source.line)
-    });
+    let described =
+        describe(&Frame { address: Some(address).filter(|&address| address != 0), ..place.frame.clone() }, |source| {
+            format!("{}:{}", source.path, source.line)
+        });
     let head = format!("{}#{} {described}", thread_prefix(place), place.level.unwrap_or(0));
     [Some(head), code(place)].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
@@ -87,11 +88,11 @@ pub fn short(source: &SourceLine) -> String {
 
 fn describe(frame: &Frame, source: impl Fn(&SourceLine) -> String) -> String {
     let function = call_name(frame.function.as_deref().unwrap_or("??"));
-    let place = frame
-        .source
+    let place = frame.source.as_ref().map(|own| format!(" at {}", source(own))).or(frame
+        .library
         .as_ref()
-        .map(|own| format!(" at {}", source(own)))
-        .or(frame.library.as_ref().map(|library| format!(" from {library}")));
+        .filter(|library| !library.starts_with("libdbg-"))
+        .map(|library| format!(" from {library}")));
     format!(
         "{function}{}{}",
         place.unwrap_or_default(),

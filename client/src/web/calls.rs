@@ -1,28 +1,25 @@
-//! What the page can ask and do. page/types.d.ts describes the results.
+//! What the page can ask and do.
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::action::{Breakpoint, BreakpointChange, FrameChoice, Location, Query, Trigger};
 use dbg_protocol::answer::{Answer, Stack};
 use dbg_protocol::comms::CommsRequest;
 use dbg_protocol::session::{Command, Output, Reply};
-use dbg_protocol::state::{Reason, SourceLine, State};
-use dbg_protocol::variable::{Inspection, Parts, Path};
+use dbg_protocol::state::SourceLine;
+use dbg_protocol::variable::{Inspection, Path};
 use dbg_protocol::{Groups, RankSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::views::{self, cuda, row, threads};
 use super::{arrays, findings, plot};
 use crate::console::parse::{self, Order, checked};
 use crate::hub::{Hub, Picture, refusal};
-use crate::show::rows::{Row, Rows, brief};
-use crate::show::tree::{self, Branch};
-use crate::show::{self, places};
+use crate::show::rows::{Row, Rows};
 
 const STACK: Query = Query::Stack { depth: 200, all_threads: false };
 const PARTS: u32 = 100;
 const INSTRUCTIONS: u32 = 60;
-/// Of a value that differs. The plot has all.
-const LISTED_GROUPS: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(tag = "call", rename_all = "camelCase")]
@@ -85,10 +82,11 @@ pub async fn answer(hub: &Hub, call: Call) -> Result<Value> {
         hub.look(&stopped, Query::Inspect(inspection)).await
     };
     Ok(match call {
-        Call::Picture => describe(hub, &picture).await?,
-        Call::Stacks => {
-            Value::from_iter(tree::grow(&hub.look(&picture.stopped(), STACK).await?).iter().map(|root| branch(root, 0)))
+        Call::Picture => {
+            let (hosts, breakpoints) = tokio::try_join!(hub.hosts(), hub.breakpoints())?;
+            views::picture(&picture, &hosts, &breakpoints)
         }
+        Call::Stacks => views::stacks(&hub.look(&picture.stopped(), STACK).await?),
         Call::Source { path } => {
             let text = hub.text_of(&path).await?;
             Value::from_iter((1..).map_while(|number| text.line(number)))
@@ -155,92 +153,6 @@ pub async fn answer(hub: &Hub, call: Call) -> Result<Value> {
 
 fn single(answers: &Groups<Answer>) -> Result<Row> {
     Rows::merge(answers)?.single().context("it has no value")
-}
-
-async fn describe(hub: &Hub, picture: &Picture) -> Result<Value> {
-    let (hosts, breakpoints) = tokio::try_join!(hub.hosts(), hub.breakpoints())?;
-    let groups = picture.states.map(|state| {
-        let kind = match state.reason() {
-            Some(reason) if reason.is_fault() || matches!(reason, Reason::Failed(_)) => "fault",
-            Some(_) => "stopped",
-            None if state.is_running() => "running",
-            None => "ended",
-        };
-        let source = if let State::Stopped(stop) = state { stop.place.frame.source.clone() } else { None };
-        (kind, places::state(state).lines().next().unwrap_or_default().to_owned(), source)
-    });
-    let group = |(ranks, (kind, text, source)): (&RankSet, &(&str, String, Option<SourceLine>))| {
-        let (path, line) = source.as_ref().map(|source| (&source.path, source.line)).unzip();
-        json!({"ranks": ranks.to_string(), "label": brief(ranks), "count": ranks.len(), "kind": kind, "text": text, "path": path, "line": line})
-    };
-    let leader = picture.leader().map(|(rank, place)| {
-        let (path, line) = place.frame.source.as_ref().map(|source| (&source.path, source.line)).unzip();
-        let version = place.copy.as_ref().map(|copy| hex::encode(copy.sha256));
-        json!({"rank": rank, "text": places::frame(&place.frame), "path": path, "line": line, "version": version, "gpu": place.gpu})
-    });
-    let marks = breakpoints.iter().flat_map(|placed| {
-        let text = format!("{} on {}", show::breakpoints::describe(&placed.row, None).replace(", for the next run", ""), placed.row.ranks.named());
-        let address = if let Trigger::Code(Location::Address(address)) = &placed.row.breakpoint.trigger { Some(address) } else { None };
-        placed.locations.iter().map(move |frame| {
-            let (path, line) = frame.source.as_ref().map(|source| (&source.path, source.line)).unzip();
-            json!({"text": text, "enabled": placed.row.breakpoint.enabled, "path": path, "line": line, "address": address})
-        })
-    });
-    Ok(json!({
-        "size": picture.all.len(), "focus": picture.focus.to_string(), "status": picture.status, "attached": picture.attached,
-        "hosts": Value::from_iter(hosts.iter().map(|(ranks, name)| json!({"name": name, "ranks": ranks.to_string()}))),
-        "groups": Value::from_iter(groups.iter().map(group)), "leader": leader, "breakpoints": Value::from_iter(marks),
-        "isCut": picture.is_cut, "verdict": picture.verdict.as_deref().map(findings::verdict),
-    }))
-}
-
-/// `depth` counts the frames above it.
-fn branch(own: &Branch, mut depth: usize) -> Value {
-    let mut lines = Vec::new();
-    for line in &own.lines {
-        let has_source = line.frame.is_some_and(|frame| frame.source.is_some());
-        lines.push(json!({"text": line.text, "depth": line.frame.map(|_| depth), "hasSource": has_source}));
-        depth += usize::from(line.frame.is_some());
-    }
-    let forks = Value::from_iter(own.forks.iter().map(|fork| branch(fork, depth)));
-    json!({"ranks": own.ranks.to_string(), "label": brief(&own.ranks), "count": own.ranks.len(), "lines": lines, "forks": forks})
-}
-
-fn threads((ranks, answer): (&RankSet, &Answer)) -> Vec<Value> {
-    let Answer::Threads { selected, threads } = answer else { return Vec::new() };
-    let one = |(ids, thread): &(RankSet, dbg_protocol::answer::Thread)| {
-        json!({
-            "ranks": ranks.to_string(), "label": brief(ranks), "ids": ids.to_string(), "first": ids.first(), "name": thread.name,
-            "place": thread.frame.as_ref().map(places::frame), "lanes": thread.gpu.as_ref().map(RankSet::to_string), "selected": ids.contains(*selected),
-        })
-    };
-    threads.iter().map(one).collect()
-}
-
-fn row(row: &Row, asked: &RankSet) -> Value {
-    let variable = &row.variable;
-    let group = |(ranks, value): (&RankSet, &String)| json!({"ranks": ranks.to_string(), "label": brief(ranks), "value": value});
-    json!({
-        "name": variable.name, "type": variable.type_name, "summary": row.summary(asked), "path": variable.path,
-        "hasParts": variable.parts != Parts::None, "valueCount": row.values.len(), "groups": Value::from_iter(row.values.iter().take(LISTED_GROUPS).map(group)),
-        "isArray": matches!(variable.parts, Parts::Indexed(_)), "isNumber": show::outliers::number(&variable.value).is_some(),
-    })
-}
-
-fn cuda(answers: &Groups<Answer>) -> Value {
-    let Some(merged) = show::table::merge(answers) else {
-        let said = answers.map(|answer| show::text(answer, None));
-        return json!({"columns": [], "rows": [], "total": 0, "note": said.iter().map(|(ranks, text)| format!("[{}] {text}", brief(ranks))).collect::<Vec<_>>().join("\n")});
-    };
-    let rows = merged
-        .rows
-        .iter()
-        .map(|(ranks, cells)| json!({"ranks": ranks.to_string(), "label": brief(ranks), "cells": cells}));
-    let total = answers
-        .iter()
-        .filter_map(|(_, answer)| if let Answer::Table(table) = answer { Some(table.total) } else { None })
-        .max();
-    json!({"columns": merged.first.columns, "rows": Value::from_iter(rows), "total": total, "pageSize": merged.first.rows.len(), "note": ""})
 }
 
 async fn command(hub: &Hub, picture: &Picture, line: &str) -> Result<()> {

@@ -4,6 +4,7 @@ mod arrays;
 mod calls;
 mod findings;
 mod plot;
+pub mod views;
 
 use std::io::Write;
 use std::net::Ipv4Addr;
@@ -29,12 +30,13 @@ macro_rules! files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../page/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files![
+pub const FILES: &[(&str, &str)] = files![
     "index.html",
     "page.css",
     "icon.svg",
     "main.js",
     "link.js",
+    "recorded.js",
     "dom.js",
     "ranks.js",
     "grid.js",

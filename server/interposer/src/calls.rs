@@ -2,7 +2,7 @@
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
-    "Finalize",
+    "Finalize", "Abort",
     "Send", "Bsend", "Ssend", "Rsend", "Recv", "Sendrecv", "Sendrecv_replace", "Probe", "Mprobe", "Improbe",
     "Isend", "Ibsend", "Issend", "Irsend", "Irecv", "Isendrecv", "Isendrecv_replace",
     "Send_init", "Bsend_init", "Ssend_init", "Rsend_init", "Recv_init",

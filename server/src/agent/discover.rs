@@ -53,6 +53,7 @@ pub fn ranks(target: &Attach) -> Result<BTreeMap<Rank, i32>> {
             );
             named
         }
+        Attach::Cores { .. } => Vec::new(),
         Attach::Job(id) => {
             let members: Vec<_> = ranked().filter(|process| process.is_in_job(id)).collect();
             // A launcher that reaches PBS's nodes by ssh does not pass the job's id on.

@@ -15,8 +15,8 @@ use rustix::stdio::stdin;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use crate::engine::Debugger;
 use crate::engine::observer::preload::Preloader;
+use crate::engine::{Debugger, Origin};
 use crate::environment::host_name;
 use crate::gpu::choice::Chooser;
 use crate::launcher;
@@ -27,20 +27,44 @@ use crate::wrapper::socket::{Arrival, Socket};
 pub enum Intake {
     Arrived(Arrival, Vec<OwnedFd>),
     /// With the debugger that it is to get.
-    AtProgram(Rank, i32, Arc<Debugger>),
+    AtProgram(Rank, Handover, Arc<Debugger>),
+    /// With its process, or its core file.
+    Found(Rank, i32, Origin, Arc<Debugger>),
     Remark(Rank, String),
     Failed(Rank, String),
 }
 
+/// A process that is suspended between two tracers. If no engine takes it, it runs on.
+pub struct Handover(i32);
+
+impl Handover {
+    pub fn take(self) -> i32 {
+        std::mem::ManuallyDrop::new(self).0
+    }
+}
+
+impl Drop for Handover {
+    fn drop(&mut self) {
+        sys::process::send(self.0, Signal::CONT);
+    }
+}
+
+pub struct Porter {
+    pub events: UnboundedSender<Intake>,
+    pub chooser: Arc<Chooser>,
+    pub preloader: Option<Preloader>,
+    /// A rank that cannot be taken over runs all the same.
+    pub is_unattended: bool,
+}
+
 /// Each rank has a thread for as long as it is followed, since a tracer is a thread.
-pub fn accept_all(events: UnboundedSender<Intake>, chooser: Arc<Chooser>, preloader: Option<Preloader>) {
-    let (runtime, preloader) = (Handle::current(), Arc::new(preloader));
+pub fn accept_all(porter: Porter) {
+    let (runtime, porter) = (Handle::current(), Arc::new(porter));
     std::thread::spawn(move || {
         while let Ok(wrapper) = Socket::accept(stdin()) {
-            let (events, chooser, runtime, preloader) =
-                (events.clone(), chooser.clone(), runtime.clone(), preloader.clone());
+            let (porter, runtime) = (porter.clone(), runtime.clone());
             // A wrapper that goes away has told the launcher why.
-            std::thread::spawn(move || drop(take(&wrapper, &events, &chooser, &runtime, preloader.as_ref().as_ref())));
+            std::thread::spawn(move || drop(take(&wrapper, &porter, &runtime)));
         }
     });
 }
@@ -56,13 +80,8 @@ pub async fn refuse_all(cause: String) {
     while let Ok(Some(_)) = tokio::time::timeout(Duration::from_secs(1), refusals.recv()).await {}
 }
 
-fn take(
-    wrapper: &Socket,
-    events: &UnboundedSender<Intake>,
-    chooser: &Chooser,
-    runtime: &Handle,
-    preloader: Option<&Preloader>,
-) -> Result<()> {
+fn take(wrapper: &Socket, porter: &Porter, runtime: &Handle) -> Result<()> {
+    let Porter { events, chooser, preloader, is_unattended } = porter;
     wrapper.send(&Ok::<_, ()>(std::process::id()), &[])?;
     let (arrival, descriptors): (Arrival, _) = wrapper.receive()?;
     let (rank, root, scripted) = (arrival.rank, arrival.pid, arrival.scripted);
@@ -74,27 +93,31 @@ fn take(
         let variables = runtime.block_on(chooser.prepare(rank, root, named.as_deref(), scripted)).map_err(on_node)?;
         ptrace::seize(root).map_err(|error| anyhow!("cannot trace rank {rank}: {error}. {}", why_untraceable(root)))?;
         wrapper.send(&variables, &[])?;
-        let pid = follow(root, named.as_deref()).map_err(|cause| anyhow!("rank {rank} on {} {cause}", host_name()))?;
-        if let Some(Err(error)) = preloader.map(|preloader| preloader.add_to(pid)) {
+        let pid = follow(root, named.as_deref(), !is_unattended)
+            .map_err(|cause| anyhow!("rank {rank} on {} {cause}", host_name()))?;
+        if let Some(Err(error)) = preloader.as_ref().map(|preloader| preloader.add_to(pid)) {
             tell(Intake::Remark(rank, format!("MPI calls are not observed, so `why` can prove less: {error:#}")))?;
         }
+        let debugger = runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?;
         sys::process::send(pid, Signal::STOP);
         let _ = ptrace::detach(pid, 0);
-        tell(Intake::AtProgram(rank, pid, runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?))
+        tell(Intake::AtProgram(rank, Handover(pid), debugger))
     })();
     if let Err(error) = outcome {
         tell(Intake::Failed(rank, format!("{error:#}")))?;
-        // A wrapper that still waits is killed with the job. Its own failure would overtake the cause.
-        wrapper.receive::<()>()?;
+        if !is_unattended {
+            // A wrapper that still waits is killed with the job. Its own failure would overtake the cause.
+            wrapper.receive::<()>()?;
+        }
     }
     Ok(())
 }
 
-fn follow(root: i32, named: Option<&Path>) -> Result<i32, String> {
+fn follow(root: i32, named: Option<&Path>, may_kill: bool) -> Result<i32, String> {
     loop {
         let (pid, event) = ptrace::wait(ptrace::ANY).map_err(|error| format!("was lost: {error}"))?;
         if let (ptrace::Event::Exec, Some(launcher)) = (&event, launcher::of_process(pid)) {
-            sys::process::send(pid, Signal::KILL);
+            may_kill.then(|| sys::process::send(pid, Signal::KILL));
             return Err(format!(
                 "runs the launcher {launcher} itself, whose ranks dbg cannot reach; put dbg in front of that launcher, inside the script"
             ));

@@ -3,6 +3,7 @@
 
 mod batch;
 mod branch;
+mod cores;
 mod discover;
 mod intake;
 mod output;
@@ -16,16 +17,17 @@ use batch::Batch;
 pub use branch::Uplink;
 use dbg_protocol::agent::{Caller, FromAgent, NodeSetup, ToAgent};
 use dbg_protocol::frame;
-use dbg_protocol::job::Attach;
+use dbg_protocol::job::{Attach, Mode};
 use dbg_protocol::session::{Origin, Output};
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::tether::HEARTBEAT;
 use dbg_protocol::{Groups, Rank, RankSet};
 use futures_util::SinkExt;
-use intake::Intake;
+use intake::{Intake, Porter};
 use output::Pumps;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::MissedTickBehavior;
 
@@ -83,7 +85,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let mut agent = Agent {
         engine: Box::new(Engines::new(&setup, engine_events, observer.clone())),
         observer,
-        origin: if setup.attach.is_some() { Start::Attached } else { Start::Launched },
+        mode: setup.mode,
         chooser: Arc::new(Chooser::new(&setup, node_news)),
         pumps: Pumps::new(outgoing.clone()),
         batch: Batch::new(outgoing.clone()),
@@ -92,14 +94,18 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
         unfinished: RankSet::default(),
     };
     match &setup.attach {
-        Some(target) => agent.attach(target, setup.only_observes, intake_events),
+        Some(Attach::Cores { files, program }) => agent.open_cores(files, program.as_deref()),
+        Some(target) => agent.attach(target, intake_events),
         None => {
             let preloader = (!setup.options.no_interposer).then(|| Preloader::of(&ticket));
-            intake::accept_all(intake_events, agent.chooser.clone(), preloader);
+            let (chooser, is_unattended) = (agent.chooser.clone(), setup.mode.is_unattended());
+            intake::accept_all(Porter { events: intake_events, chooser, preloader, is_unattended });
         }
     }
     let (mut termination, mut poll) = (sys::process::termination()?, tokio::time::interval(tpc::POLL_INTERVAL));
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // A scheduler sends these to every process of a job.
+    let _ignored = [SignalKind::user_defined1(), SignalKind::user_defined2()].map(signal);
     let mut session_killed = std::pin::pin!(end_of_neighbour(ticket.card.as_ref()));
     let kill = loop {
         tokio::select! {
@@ -121,6 +127,7 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
         }
     };
 
+    drop(arrivals);
     let (chooser, own) = (agent.chooser.clone(), agent.own_processes());
     if kill {
         agent.roots.iter().for_each(|root| root.kill());
@@ -128,12 +135,12 @@ pub async fn run(ticket: &OsStr) -> Result<()> {
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, agent.engine.end(kill)).await;
     agent.pumps.drain_all().await;
     let passing_on = agent.pumps.stop_copying();
-    if kill || agent.origin == Start::Attached {
+    if kill || setup.attach.is_some() {
         // An attached job runs on, and so counts as work that a reset would hit.
         chooser.restore(if kill { &own } else { &[] }).await;
     }
     std::iter::from_fn(|| from_node.try_recv().ok()).for_each(|news| drop(agent.session.send(news)));
-    drop((agent.batch, agent.session, arrivals));
+    drop((agent.batch, agent.session));
     let _ = tokio::time::timeout(CLOSE_TIMEOUT, flushed).await;
     // Ranks that were let go still write into our pipes.
     let patience = if kill { Duration::from_secs(1) } else { Duration::MAX };
@@ -168,7 +175,7 @@ pub async fn connect(ticket: &Ticket, host: String) -> Result<(Uplink, NodeSetup
 struct Agent {
     engine: Box<dyn Engine>,
     observer: Arc<Observer>,
-    origin: Start,
+    mode: Mode,
     chooser: Arc<Chooser>,
     pumps: Pumps,
     batch: Batch,
@@ -180,14 +187,14 @@ struct Agent {
 }
 
 impl Agent {
-    fn attach(&mut self, target: &Attach, only_observes: bool, events: UnboundedSender<Intake>) {
+    fn attach(&mut self, target: &Attach, events: UnboundedSender<Intake>) {
         let found = match discover::ranks(target) {
             Ok(found) => found,
             Err(error) => return self.send(FromAgent::Failed(format!("{error:#}"))),
         };
         self.unfinished = found.keys().copied().collect();
         self.send(FromAgent::Found(self.unfinished.clone()));
-        if only_observes {
+        if self.mode == Mode::Observing {
             for (rank, pid) in found {
                 self.observer.add(rank, pid);
                 self.observer.on_change(rank, &State::Running);
@@ -198,7 +205,7 @@ impl Agent {
         tokio::spawn(async move {
             for (rank, pid) in found {
                 let _ = events.send(match chooser.debugger(rank, pid).await {
-                    Ok(debugger) => Intake::AtProgram(rank, pid, debugger),
+                    Ok(debugger) => Intake::Found(rank, pid, Start::Attached, debugger),
                     Err(error) => Intake::Failed(rank, format!("{}: {error:#}", host_name())),
                 });
             }
@@ -234,10 +241,17 @@ impl Agent {
                 self.roots.extend(sys::process::Handle::of(arrival.pid));
                 self.pumps.start(arrival.rank, descriptors);
             }
-            Intake::AtProgram(rank, pid, debugger) => {
+            Intake::AtProgram(rank, process, debugger) => {
+                let origin = match self.mode {
+                    Mode::Unattended { stops_at_main } => Start::Unattended { stops_at_main },
+                    _ => Start::Launched,
+                };
+                self.on_intake(Intake::Found(rank, process.take(), origin, debugger));
+            }
+            Intake::Found(rank, pid, origin, debugger) => {
                 tracing::info!("rank {rank} is process {pid} on {}, under {}", host_name(), debugger.program.display());
                 self.observer.add(rank, pid);
-                self.engine.adopt(rank, pid, self.origin, debugger);
+                self.engine.adopt(rank, pid, origin, debugger);
             }
             Intake::Remark(rank, text) => self.send(FromAgent::Remark(RankSet::one(rank), text)),
             Intake::Failed(rank, cause) => self.fail(rank, cause),
@@ -271,6 +285,7 @@ impl Agent {
                 self.batch.changed(Groups::of(RankSet::one(rank), state));
             }
             Event::Answered(id, rank, answer) => self.batch.answered(id, Groups::of(RankSet::one(rank), answer)),
+            Event::Remark(rank, text) => self.send(FromAgent::Remark(RankSet::one(rank), text)),
             Event::Logged(rank, text) => self.pumps.copy(Output { origin: Origin::LogPoint(rank), text }),
             Event::Failed(rank, cause) => self.fail(rank, format!("rank {rank} on {}: {cause}", host_name())),
         }

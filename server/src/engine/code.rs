@@ -30,12 +30,14 @@ pub enum Hook {
     LeakCheck,
 }
 
+pub const MPI_ERROR: &str = "fatal MPI error";
+
 pub const HOOKS: &[(&str, Hook)] = &[
     ("_exit", Hook::Exit),
     ("PMPI_Finalize", Hook::Finalize),
     ("PMPI_Abort", Hook::Abort("MPI_Abort")),
-    ("ompi_mpi_abort", Hook::Abort("fatal MPI error")),
-    ("MPID_Abort", Hook::Abort("fatal MPI error")),
+    ("ompi_mpi_abort", Hook::Abort(MPI_ERROR)),
+    ("MPID_Abort", Hook::Abort(MPI_ERROR)),
     // A stripped MPICH shows only this.
     ("MPIR_Err_return_comm", Hook::MpiError),
     ("PMPI_Comm_set_errhandler", Hook::SetHandler),

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use dbg_protocol::action::Action;
 use dbg_protocol::agent::NodeSetup;
 use dbg_protocol::answer::Answer;
+use dbg_protocol::job::Attach;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::State;
 use dbg_protocol::{Rank, RankSet};
@@ -24,6 +25,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::net::door::Invitation;
+use crate::program::core::Dump;
+pub use code::is_runtime_library;
 use observer::Observer;
 
 /// The member of gdb's family that a rank gets.
@@ -72,12 +75,15 @@ pub trait Engine {
 pub struct Engines {
     all: [(Box<dyn Engine>, RankSet); 2],
     observer: Arc<Observer>,
+    /// Only for core files, which take nothing but questions.
+    refusals: Option<UnboundedSender<Event>>,
 }
 
 impl Engines {
     pub fn new(setup: &NodeSetup, events: UnboundedSender<Event>, observer: Arc<Observer>) -> Self {
         let native = Box::new(native::NativeEngine::new(setup, events.clone(), observer.clone()));
         Self {
+            refusals: matches!(setup.attach, Some(Attach::Cores { .. })).then(|| events.clone()),
             all: [(Box::new(gdb::GdbEngine::new(setup, events)), RankSet::default()), (native, RankSet::default())],
             observer,
         }
@@ -92,6 +98,12 @@ impl Engine for Engines {
     }
 
     fn act(&mut self, id: RequestId, ranks: &RankSet, action: &Action) {
+        if let Some(events) = &self.refusals
+            && !matches!(action, Action::Ask(_) | Action::Pause | Action::Abandon | Action::ListBreakpoints)
+        {
+            let refusal = || Answer::Failed("a core file cannot run; `bt`, `print` and `odd` look into it".into());
+            return ranks.iter().for_each(|rank| drop(events.send(Event::Answered(id, rank, refusal()))));
+        }
         let [(gdb, _), (native, own)] = &mut self.all;
         native.act(id, &(ranks & own), action);
         match action {
@@ -112,17 +124,21 @@ impl Engine for Engines {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     /// Stopped by SIGSTOP before its first instruction; to be run to its main program.
     Launched,
     /// Running; to be paused where it is.
     Attached,
+    /// Stopped likewise; to be watched for its death. Only the native engine can.
+    Unattended { stops_at_main: bool },
+    /// The process that comes with it is the agent itself.
+    Dumped(Dump),
 }
 
 pub enum Event {
     Changed(Rank, State),
     Answered(RequestId, Rank, Answer),
+    Remark(Rank, String),
     /// A log point was hit.
     Logged(Rank, String),
     /// The rank could not be taken over.

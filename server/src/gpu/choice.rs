@@ -178,6 +178,17 @@ impl Chooser {
         }
     }
 
+    pub fn for_core(&self, is_cuda: bool) -> Result<Arc<Debugger>> {
+        if !is_cuda {
+            return self.cpu_debugger("".as_ref());
+        }
+        let name = self.options.debugger.as_deref().filter(|name| name.contains("cuda")).unwrap_or("cuda-gdb");
+        let Some(program) = tool::find_cuda(name, &self.variables) else {
+            bail!("a CUDA core file needs {name}, which is not on {}; give its path with --debugger", host_name())
+        };
+        Ok(Arc::new(Debugger { program, family: Family::CudaDirect }))
+    }
+
     fn host_only(&self, rank: Rank, program: &Path, cause: String) -> Result<Arc<Debugger>> {
         let text = format!(
             "engine {}, for the host code only. Breakpoints, steps and variables in kernels are unavailable: {cause}",

@@ -1,6 +1,7 @@
 //! Which of the executables that a rank runs is the user's program.
 
 pub mod checks;
+pub mod core;
 pub mod device;
 pub mod elf;
 pub mod refusal;

@@ -52,7 +52,9 @@ pub async fn until_chosen(desktop: &mut Desktop, site: &Site) -> Result<Option<P
                     }
                 }
                 // A session says nothing after its offer, so anything to read is its end.
-                offers.retain(|_, (_, link)| link.next().now_or_never().is_none());
+                for (id, _) in offers.extract_if(.., |_, (_, link)| link.next().now_or_never().is_some()) {
+                    dialled.retain(|card, _| !card.to_string_lossy().ends_with(&id));
+                }
             }
             message = desktop.next() => {
                 let Some(Ok(ToRelay::Join { id })) = message else { return Ok(None) };

@@ -28,19 +28,30 @@ pub async fn offer(session: Arc<Session>, mut link: Link<(), Offer>) {
     let offer = {
         let job = session.job.borrow();
         let (started, attended, plan) = (job.phase != Phase::Offered, job.is_attended(), session.plan());
-        Offer { started, attended, command: plan.description(), ranks: plan.count(), ..session.offer.clone() }
+        let (unattended, held) = (job.is_unattended(), job.is_held());
+        Offer {
+            started,
+            attended,
+            unattended,
+            held,
+            command: plan.description(),
+            ranks: plan.count(),
+            ..session.offer.clone()
+        }
     };
     if link.send(offer).await.is_ok() {
-        serve(&session, frame::relink(link)).await;
+        serve(&session, frame::relink(link), false).await;
     }
 }
 
-pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession>) {
-    let mut tether = None;
+pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession>, is_watchman: bool) {
+    let (mut tether, was_held) = (None, session.job.borrow().is_held());
+    // The relay then calls again, and gets the offer as it is now.
+    let is_outdated = |job: &Job| !session.offer.invites && !was_held && job.is_held();
     let first = loop {
         let message = tokio::select! {
             message = frame::receive(&mut link) => message,
-            () = session.until(Job::is_over) => return drop(link.close().await),
+            () = session.until(|job| job.is_over() || is_outdated(job)) => return drop(link.close().await),
         };
         match message {
             Ok(ToSession::Revise { command, ranks }) => {
@@ -57,9 +68,9 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
     let _busy = session.clients.token();
     let rejoined = session.job.borrow().phase != Phase::Offered;
     match first {
-        Ok(ToSession::Accept(_)) if rejoined => {}
-        Ok(ToSession::Accept(acceptance)) => {
-            session.change(|job| job.phase = Phase::Starting);
+        Ok(ToSession::Accept(_)) if rejoined && !is_watchman => {}
+        Ok(ToSession::Accept(acceptance)) if !rejoined => {
+            session.change(|job| (job.phase, job.node_setup.mode) = (Phase::Starting, acceptance.mode));
             tokio::spawn(session.clone().begin(acceptance));
         }
         Ok(ToSession::Decline) if !rejoined => {
@@ -71,6 +82,7 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
     let id = session.change(|job| {
         job.last_client += 1;
         job.clients.insert(job.last_client, Default::default());
+        job.watchman = is_watchman.then_some(job.last_client).or(job.watchman);
         tether
             .and_then(|name| job.tethers.get_mut(&name))
             .into_iter()
@@ -91,6 +103,8 @@ pub async fn serve(session: &Arc<Session>, mut link: Link<ToSession, FromSession
         notices: 0,
         needs: 0,
         findings: Default::default(),
+        deadline: None,
+        is_attended: false,
         simulators,
     }
     .serve(incoming, rejoined)
@@ -116,6 +130,9 @@ struct Client {
     needs: usize,
     /// The run, and how many of its verdicts and changes to its timeline it knows of.
     findings: (u32, u64, u64),
+    /// The job's, as it was last told.
+    deadline: Option<(std::time::Instant, std::time::Instant)>,
+    is_attended: bool,
     /// Those that it knows to wait, by run and rank.
     simulators: HashSet<(u32, Rank)>,
 }
@@ -195,7 +212,26 @@ impl Client {
             }
             if welcomed {
                 self.send_findings();
+                self.send_circumstances();
             }
+            // A user has restarted the job, and so taken it over.
+            if session.job.borrow().watchman == Some(self.id) && !session.job.borrow().is_unattended() {
+                return;
+            }
+        }
+    }
+
+    fn send_circumstances(&mut self) {
+        let job = self.session.job.borrow();
+        if let Some((_, end)) =
+            job.deadline.filter(|_| std::mem::replace(&mut self.deadline, job.deadline) != job.deadline)
+        {
+            let _ = self.outgoing.send(FromSession::TimeLeft(end.saturating_duration_since(std::time::Instant::now())));
+        }
+        if job.watchman == Some(self.id)
+            && std::mem::replace(&mut self.is_attended, job.is_attended()) != self.is_attended
+        {
+            let _ = self.outgoing.send(FromSession::Attended(self.is_attended));
         }
     }
 

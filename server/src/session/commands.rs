@@ -291,7 +291,12 @@ impl Context {
         session.change(|job| job.phase = Phase::Starting);
         session.end_run().await;
         session.sources.forget();
-        session.change(|job| job.run = job.run.next());
+        session.change(|job| {
+            if std::mem::take(&mut job.node_setup.mode).is_unattended() {
+                job.node_setup.options = session.offer.options.clone();
+            }
+            job.run = job.run.next();
+        });
         if let Err(error) = session.start_run().await {
             // The allocation is worth keeping: the user may only have to finish a build.
             session.end_run().await;

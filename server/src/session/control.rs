@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use dbg_protocol::agent::{NodeSetup, ToAgent};
+use dbg_protocol::job::{Attach, Engine, Mode};
 use dbg_protocol::session::{Acceptance, Origin, Output};
 use dbg_protocol::state::State;
 use dbg_protocol::{Groups, RankSet};
@@ -36,13 +37,15 @@ pub type Tail = Arc<Mutex<VecDeque<String>>>;
 
 impl Session {
     pub async fn begin(self: Arc<Self>, acceptance: Acceptance) {
-        let mut node_setup = NodeSetup {
-            options: acceptance.choices.or(self.offer.options.clone()).or(acceptance.defaults),
-            only_observes: acceptance.only_observes && !self.plan().is_launch(),
-            ..NodeSetup::default()
-        };
-        if let Target::Attach(target, _) = &self.plan().target {
+        let (mode, plan) = (self.job.borrow().node_setup.mode, self.plan());
+        let options = acceptance.choices.or(self.offer.options.clone()).or(acceptance.defaults);
+        let mut node_setup = NodeSetup { options, mode, ..NodeSetup::default() };
+        if let Target::Attach(target, _) = &plan.target {
             node_setup.attach = Some(target.clone());
+        }
+        if mode.is_unattended() || matches!(node_setup.attach, Some(Attach::Cores { .. })) {
+            let options = &mut node_setup.options;
+            (options.engine, options.gpu_ranks, options.aslr) = (Some(Engine::Native), None, true);
         }
         match environment::after_setup(&acceptance.setup).await {
             Ok(variables) => {
@@ -56,6 +59,9 @@ impl Session {
             }),
         }
         self.change(|job| job.node_setup = node_setup);
+        if mode.is_unattended() {
+            return self.begin_unattended().await;
+        }
         match self.start_run().await {
             Ok(()) => {
                 self.run_to_simulators().await;
@@ -71,7 +77,7 @@ impl Session {
         let commands = {
             let job = self.job.borrow();
             anyhow::ensure!(!job.run.cut_short, "the job is being ended");
-            self.plan().commands(&job.node_setup.options, job.run.number)?
+            self.plan().commands(&job.node_setup, job.run.number)?
         };
         let spawn = |command: std::process::Command| {
             let name = command.get_program().to_owned();
@@ -85,11 +91,12 @@ impl Session {
         });
         let (plan, tail) = (self.plan(), Tail::default());
         tokio::spawn(self.clone().supervise(children, tail.clone()));
-        if self.job.borrow().node_setup.only_observes {
+        if self.job.borrow().node_setup.mode == Mode::Observing {
             return self.gather_observers().await;
         }
         tokio::spawn(self.clone().watch_for_stalls());
-        let _watchman = AbortOnDropHandle::new(tokio::spawn(self.clone().report_stalls(tail)));
+        let is_attended = !self.job.borrow().is_unattended();
+        let _reporter = is_attended.then(|| AbortOnDropHandle::new(tokio::spawn(self.clone().report_stalls(tail))));
 
         let is_complete = |job: &Job| match &plan.target {
             Target::Launch { line, .. } => job.run.size.or(line.count).map(|size| job.run.arrived.len() >= size),
@@ -182,7 +189,7 @@ impl Session {
             if status != 0 && !self.plan().is_launch() {
                 // The agents of the other nodes would wait for ever.
                 self.change(|job| {
-                    if job.phase == Phase::Starting && !job.node_setup.only_observes {
+                    if job.phase == Phase::Starting && job.node_setup.mode != Mode::Observing {
                         job.failure
                             .get_or_insert(format!("dbg's agent could not be started on every node (status {status})"));
                     }
@@ -245,10 +252,14 @@ impl Session {
     }
 
     async fn dismiss_agents(&self) {
-        self.job.borrow().run.tell_all(|| ToAgent::End { kill: self.plan().is_launch() });
+        let is_left = self.job.borrow().is_unattended() && !self.job.borrow().run.cut_short;
+        self.job.borrow().run.tell_all(|| ToAgent::End { kill: self.plan().is_launch() && !is_left });
         // A scheduler kills the agents with the job, and then their links just fall silent.
-        let patience =
-            if self.plan().is_launch() || self.job.borrow().node_setup.only_observes { STRAGGLERS } else { GRACE * 5 };
+        let patience = if self.plan().is_launch() || self.job.borrow().node_setup.mode == Mode::Observing {
+            STRAGGLERS
+        } else {
+            GRACE * 5
+        };
         self.within(patience, |job| job.run.nodes.iter().all(|node| node.agent.is_none())).await;
     }
 
@@ -268,8 +279,7 @@ impl Session {
             job.update(Groups::of(ranks.clone(), end));
             job.run.answer_all(&ranks);
         });
-        let signal_launchers =
-            |signal| self.job.borrow().run.launchers.iter().for_each(|launcher| launcher.signal(signal));
+        let signal_launchers = |signal| self.job.borrow().run.signal_launchers(signal);
         // Told first, a launcher takes the end of its ranks quietly.
         if self.plan().is_launch() {
             self.vacate().await;

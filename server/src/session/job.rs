@@ -1,6 +1,7 @@
 //! The session's state that lasts across restarts.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
 
 use dbg_protocol::action::{BreakpointId, Query, Setting};
 use dbg_protocol::agent::NodeSetup;
@@ -27,6 +28,10 @@ pub struct Job {
     pub needs: Vec<Need>,
     /// For each client, the ranks whose last stop or end it has not been told of.
     pub clients: HashMap<ClientId, RankSet>,
+    /// The one that watches an unattended run, and so does not attend it.
+    pub watchman: Option<ClientId>,
+    /// When that was last asked, and when the scheduler will end the job.
+    pub deadline: Option<(Instant, Instant)>,
     /// By their names.
     pub tethers: HashMap<String, Tethered>,
     pub foresight: HashMap<ClientId, Vec<Query>>,
@@ -53,7 +58,19 @@ impl Job {
     }
 
     pub fn is_attended(&self) -> bool {
-        self.clients.keys().any(|id| !self.tethers.values().any(|own| own.is_away && own.client == Some(*id)))
+        self.clients
+            .keys()
+            .filter(|id| Some(**id) != self.watchman)
+            .any(|id| !self.tethers.values().any(|own| own.is_away && own.client == Some(*id)))
+    }
+
+    /// It stays so when a user joins.
+    pub fn is_unattended(&self) -> bool {
+        self.node_setup.mode.is_unattended()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.is_unattended() && !self.run.states.ranks_where(State::is_fault).is_empty()
     }
 
     /// Whether a desktop may be looking for it.
@@ -76,7 +93,7 @@ impl Job {
         self.breakpoints.retain(|_, row| !row.ranks.is_empty());
 
         let changed = states.ranks();
-        self.run.update(states);
+        self.run.update(states, !self.node_setup.mode.is_unattended());
         let running = self.run.states.ranks_where(State::is_running);
         for untold in self.clients.values_mut() {
             *untold |= &changed;

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail};
+use dbg_protocol::agent::NodeSetup;
 use dbg_protocol::job::{Attach, Options};
 
 use super::{Launch, Work};
@@ -99,12 +100,19 @@ impl Plan {
             Target::Attach(Attach::Pid(pid), _) => format!("attach --pid {pid}"),
             Target::Attach(Attach::Name(name), _) => format!("attach --name {name}"),
             Target::Attach(Attach::Job(id), _) => format!("attach --job {id}"),
+            Target::Attach(Attach::Cores { .. }, _) => "open".into(),
         }
     }
 
-    pub fn commands(&self, options: &Options, run: u32) -> Result<Vec<Command>> {
+    pub fn commands(&self, NodeSetup { options, mode, .. }: &NodeSetup, run: u32) -> Result<Vec<Command>> {
         let own = std::env::current_exe()?.into_os_string();
-        let ticket = Ticket { run, aslr: options.aslr, threads: options.threads.map(u32::from), ..self.ticket.clone() };
+        let ticket = Ticket {
+            run,
+            unattended: mode.is_unattended(),
+            aslr: options.aslr,
+            threads: options.threads.map(u32::from),
+            ..self.ticket.clone()
+        };
         let mut commands = match &self.target {
             Target::Launch { launch, line, variables } => {
                 vec![self.launcher(launch, line, variables, options, own, ticket)?]
@@ -157,7 +165,7 @@ impl Plan {
         if !self.shares_streams {
             command.stdout(Stdio::piped());
         }
-        if !(self.shares_streams && self.is_plain()) {
+        if !(self.shares_streams && (self.is_plain() || ticket.unattended)) {
             command.stderr(Stdio::piped());
         }
         Ok(command)

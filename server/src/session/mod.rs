@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod comms;
 mod control;
+mod deadline;
 mod findings;
 mod gpus;
 mod job;
@@ -19,6 +20,7 @@ mod sources;
 mod stall;
 mod tethers;
 mod tree;
+mod unattended;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -31,12 +33,16 @@ use dbg_protocol::agent::Caller;
 use dbg_protocol::frame::{self, Pipe};
 use dbg_protocol::job::{Attach, Offer, Options};
 use dbg_protocol::session::{FromSession, ToSession};
+use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, SinkExt};
 use job::{Job, Phase};
 use launch::Plan;
 use output::OutputLog;
+use rustix::process::Signal;
+use tokio::signal::unix::SignalKind;
 use tokio::sync::watch;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+pub use unattended::NotStarted;
 
 use crate::Locked;
 use crate::net::card::{self, Folder, Kind};
@@ -64,6 +70,8 @@ pub enum Front {
     Local { client: Pipe, terminal: bool },
     /// Offered to the user's desktops. It has an id already if one of them has launched it.
     Connect { id: Option<String> },
+    /// As `Connect`, but a client in this process may start it, and then watches it. Without `invites`, that is at once.
+    Unattended { watchman: Pipe, invites: bool },
     /// One client on a desktop, for which a relay started this session.
     Remote { client: Pipe, id: String },
 }
@@ -84,15 +92,19 @@ struct Session {
 
 /// Returns the status to exit with: the launcher's, if the program ran to its end.
 pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32> {
-    let (local, connect) = (matches!(front, Front::Local { .. }), matches!(front, Front::Connect { .. }));
+    let local = matches!(front, Front::Local { .. });
+    let connect = matches!(front, Front::Connect { .. } | Front::Unattended { .. });
+    let invites = !matches!(front, Front::Unattended { invites: false, .. });
     let given_id = match &front {
         Front::Connect { id } => id.clone(),
         Front::Remote { id, .. } => Some(id.clone()),
-        Front::Local { .. } => None,
+        Front::Local { .. } | Front::Unattended { .. } => None,
     };
     given_id.iter().for_each(|id| Records::start_log(None, id));
     // In the client's process, signals are the console's.
     let mut termination = if local { std::future::pending().boxed() } else { sys::process::termination()?.boxed() };
+    let is_watched = matches!(front, Front::Unattended { .. });
+    let mut forwarded = is_watched.then(|| tokio::signal::unix::signal(SignalKind::user_defined2())).transpose()?;
     let prepare = async {
         let mut plan = Plan::prepare(work, connect, matches!(front, Front::Local { terminal: true, .. })).await?;
         let (door, folder) = (Door::open(plan.reach(connect)).await?, Folder::locate(None)?);
@@ -103,6 +115,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
     let (plan, mut door, folder, card) = match (prepare.await, &mut front) {
         (Ok(prepared), _) => prepared,
         (Err(error), Front::Connect { .. }) => return Err(error).inspect_err(|error| tracing::warn!("{error:#}")),
+        (Err(error), Front::Unattended { .. }) => return Err(error.context(NotStarted)),
         (Err(error), Front::Local { client, .. } | Front::Remote { client, .. }) => {
             tracing::warn!("{error:#}");
             let mut link = frame::link::<ToSession, _>(std::mem::replace(client, Box::new(tokio::io::empty())));
@@ -128,6 +141,9 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         launched: given_id.is_some(),
         started: false,
         attended: false,
+        unattended: false,
+        held: false,
+        invites,
     };
     let (job, output) = (watch::Sender::new(Job::default()), OutputLog::new(local));
     let session = Arc::new(Session {
@@ -145,23 +161,30 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         Front::Local { client, .. } | Front::Remote { client, .. } => {
             let session = session.clone();
             session.clients.clone().spawn(async move {
-                client::serve(&session, frame::link(client)).await;
+                client::serve(&session, frame::link(client), false).await;
                 // Nobody else can join, so nobody would ever end the job.
                 session.quit().await;
             });
         }
-        Front::Connect { id: Some(_) } => {}
-        Front::Connect { id: None } => eprintln!(
+        Front::Unattended { watchman, .. } => drop(tokio::spawn(session.clone().serve_watchman(watchman))),
+        Front::Connect { .. } => {}
+    }
+    if connect && invites && given_id.is_none() {
+        eprintln!(
             "dbg: waiting for a desktop; run `dbg listen PROFILE` there. They meet in {}.",
             folder.base().display()
-        ),
+        );
     }
+    let _clock = AbortOnDropHandle::new(tokio::spawn(session.clone().follow_deadline()));
 
     let (mut poll, mut called, mut signal) = (tokio::time::interval(card::POLL_INTERVAL), HashSet::new(), None);
     loop {
         tokio::select! {
             pipe = door.accept() => drop(tokio::spawn(answer(session.clone(), pipe))),
             _ = poll.tick(), if connect && session.job.borrow().is_sought() => {
+                if session.job.borrow().is_unattended() {
+                    poll.reset_after(unattended::POLL_INTERVAL);
+                }
                 for card in folder.list(Kind::Relay).into_iter().filter(|card| called.insert(card.clone())) {
                     tokio::spawn(call_relay(session.clone(), card));
                 }
@@ -169,17 +192,27 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
             number = &mut termination, if signal.is_none() => {
                 signal = Some(number);
                 let (session, cause) = (session.clone(), format!("the job was ended by {}", sys::process::signal_name(number)));
-                tokio::spawn(async move { session.fail(cause).await });
+                tokio::spawn(async move {
+                    let is_unattended = session.job.borrow().is_unattended();
+                    if is_unattended { session.pass_on(number).await } else { session.fail(cause).await }
+                });
             }
+            Some(_) = OptionFuture::from(forwarded.as_mut().map(|own| own.recv())) => session.job.borrow().run.signal_launchers(Signal::USR2),
             () = session.until(Job::is_over) => break,
         }
     }
     drop(card);
+    session.change(|job| job.phase = Phase::Over);
     session.release_debugger_host().await;
     session.clients.close();
     let _ = tokio::time::timeout(Duration::from_secs(5), session.clients.wait()).await;
     let job = session.job.borrow();
     match (&job.failure, signal) {
+        _ if job.is_unattended()
+            && let Some(status) = job.run.status =>
+        {
+            Ok(status.max(job.run.cut_short.into()))
+        }
         (_, Some(number)) => Ok(128 + number),
         (Some(cause), _) => bail!("{cause}"),
         _ => Ok(job.run.natural_status().unwrap_or(0)),

@@ -8,6 +8,7 @@ use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::{Groups, Rank, RankSet};
+use rustix::process::Signal;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::findings::Findings;
@@ -117,6 +118,10 @@ impl Run {
         hosts
     }
 
+    pub fn signal_launchers(&self, signal: Signal) {
+        self.launchers.iter().for_each(|launcher| launcher.signal(signal));
+    }
+
     pub fn tell_all(&self, message: impl Fn() -> ToAgent) {
         self.nodes.iter().for_each(|node| node.tell(message()));
     }
@@ -195,7 +200,7 @@ impl Run {
         excuses
     }
 
-    pub fn update(&mut self, mut states: Groups<State>) {
+    pub fn update(&mut self, mut states: Groups<State>, holds_failures: bool) {
         // Once one rank is gone, the launcher may kill another on its way out.
         let overtaken = states.ranks_where(|state| matches!(state, State::Killed(_) | State::Lost(_)));
         states.replace(self.leaving.only(&overtaken).map(|&status| State::Exited(Some(status))));
@@ -208,7 +213,7 @@ impl Run {
         };
         let mut released = self.states.ranks_where(|state| exit_status(state).is_some());
         let others = &(&self.alive() - &released) - &self.leaving.ranks();
-        if !others.is_empty() || self.states.ranks().len() < self.size.unwrap_or(0) {
+        if holds_failures && (!others.is_empty() || self.states.ranks().len() < self.size.unwrap_or(0)) {
             released -= &(&self.states.ranks_where(State::is_fault) - &self.doomed);
         }
         if !released.is_empty() {

@@ -56,7 +56,7 @@ impl Session {
     }
 
     /// The ranks that have arrived and are not ready, in words.
-    fn laggards(&self) -> Option<String> {
+    pub fn laggards(&self) -> Option<String> {
         let run = &self.job.borrow().run;
         let late = &run.arrived - &run.states.ranks();
         let hosts = run.nodes.iter().filter(|node| !(&node.ranks & &late).is_empty()).map(|node| node.host.as_str());

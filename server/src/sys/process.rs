@@ -147,7 +147,7 @@ impl Handle {
     }
 
     pub fn signal(&self, signal: Signal) {
-        if self.stat().is_some() {
+        if !self.is_own() && self.stat().is_some() {
             send(self.pid, signal);
         }
     }
@@ -164,6 +164,11 @@ impl Handle {
     pub fn catches(&self, signal: i32) -> bool {
         let status = procfs::process::Process::new(self.pid).and_then(|process| process.status());
         status.is_ok_and(|status| status.sigcgt & 1 << (signal - 1) != 0)
+    }
+
+    pub fn ignores(&self, signal: i32) -> bool {
+        let status = procfs::process::Process::new(self.pid).and_then(|process| process.status());
+        status.is_ok_and(|status| status.sigign & 1 << (signal - 1) != 0)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -71,8 +71,8 @@ pub fn detach(pid: i32, signal: i32) -> io::Result<()> {
     request(libc::PTRACE_DETACH, pid, signal)
 }
 
-/// The id of the thread or process that an event tells of.
-pub fn newborn(pid: i32) -> io::Result<i32> {
+/// The id of the thread or process that was born or, at an exit, the status.
+pub fn event_message(pid: i32) -> io::Result<i32> {
     let mut message = [0];
     transfer(libc::PTRACE_GETEVENTMSG, pid, 0, &mut message).map(|_| message[0] as i32)
 }

@@ -23,39 +23,18 @@ use crate::{program, sys};
 pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
     let ticket = Ticket::decode(ticket_word)?;
     let first = words.first().context("the launcher passed no program")?;
-    let (rank, size) = match launcher::rank_of(&ticket.launcher, &ticket.inherited, |name| std::env::var_os(name)) {
-        Some(known) => known,
-        None if ticket.launcher == table::UNKNOWN.name => (0, Some(1)),
-        None => {
-            bail!("the launcher gave this process no rank number that dbg knows; docs/launchers.md lists the variables")
-        }
-    };
     let search_path = std::env::var_os("PATH");
     let path = program::find(first, search_path.as_deref()).ok_or_else(|| anyhow!(program::not_found(first)))?;
-    let named = ticket
-        .program
-        .as_ref()
-        .map(|named| program::find(named.as_ref(), search_path.as_deref()).unwrap_or(named.into()));
-    let is_script = |path: &Path| path.exists() && !program::elf::is_elf(path);
-    let program = named.filter(|path| !is_script(path)).or_else(|| program::named_in(words, search_path.as_deref()));
-
-    let agent = Socket::to_agent(&ticket).context("cannot reach or start this node's agent")?;
-    let agent_pid = agent.receive::<Result<i32, String>>()?.0.map_err(|refusal| anyhow!(refusal))?;
-    if let Some(pid) = Pid::from_raw(agent_pid) {
-        // For Yama. Without it, the call fails and nothing is needed.
-        let _ = set_ptracer(PTracer::ProcessID(pid));
-    }
-    let streams = Streams::interpose(ticket.terminal).context("cannot make pipes for the rank's output")?;
-    let scripted = is_script(&path)
-        || program.is_none()
-        || words.iter().any(|word| word.to_string_lossy().contains("CUDA_VISIBLE_DEVICES"));
-    // The agent may have another working folder.
-    let program = program.map(|path| std::path::absolute(&path).unwrap_or(path).into());
-    let arrival = Arrival { rank, size, pid: std::process::id() as i32, program, scripted };
-    agent.send(&arrival, &streams.for_agent().map(AsFd::as_fd).collect::<Vec<_>>())?;
-    let variables = agent.receive::<Vec<(String, String)>>()?.0;
-    streams.install()?;
-
+    let variables = match hand_over(&ticket, words, &path) {
+        Err(error) if ticket.unattended => {
+            // If the agent has just gone, the session says why.
+            if !error.is::<socket::Closed>() {
+                eprintln!("dbg: this rank runs unwatched: {error:#}");
+            }
+            Vec::new()
+        }
+        result => result?,
+    };
     if !ticket.aslr {
         sys::process::disable_address_randomisation();
     }
@@ -66,6 +45,43 @@ pub fn run(ticket_word: &OsStr, words: &[OsString]) -> Result<Infallible> {
     sys::process::with_own_sigpipe(&mut command);
     hide_traces(&mut command, &ticket, words);
     Err(command.exec()).with_context(|| format!("cannot run {}", first.display()))
+}
+
+/// Returns once the agent traces this process, with the variables that the rank is to get.
+fn hand_over(ticket: &Ticket, words: &[OsString], path: &Path) -> Result<Vec<(String, String)>> {
+    let (rank, size) = match launcher::rank_of(&ticket.launcher, &ticket.inherited, |name| std::env::var_os(name)) {
+        Some(known) => known,
+        None if ticket.launcher == table::UNKNOWN.name => (0, Some(1)),
+        None => {
+            bail!("the launcher gave this process no rank number that dbg knows; docs/launchers.md lists the variables")
+        }
+    };
+    let search_path = std::env::var_os("PATH");
+    let named = ticket
+        .program
+        .as_ref()
+        .map(|named| program::find(named.as_ref(), search_path.as_deref()).unwrap_or(named.into()));
+    let is_script = |path: &Path| path.exists() && !program::elf::is_elf(path);
+    let program = named.filter(|path| !is_script(path)).or_else(|| program::named_in(words, search_path.as_deref()));
+
+    let agent = Socket::to_agent(ticket).context("cannot reach or start this node's agent")?;
+    let agent_pid = agent.receive::<Result<i32, String>>()?.0.map_err(|refusal| anyhow!(refusal))?;
+    if let Some(pid) = Pid::from_raw(agent_pid) {
+        // For Yama. Without it, the call fails and nothing is needed.
+        let _ = set_ptracer(PTracer::ProcessID(pid));
+    }
+    let streams = (!ticket.unattended).then(|| Streams::interpose(ticket.terminal));
+    let streams = streams.transpose().context("cannot make pipes for the rank's output")?;
+    let scripted = is_script(path)
+        || program.is_none()
+        || words.iter().any(|word| word.to_string_lossy().contains("CUDA_VISIBLE_DEVICES"));
+    // The agent may have another working folder.
+    let program = program.map(|path| std::path::absolute(&path).unwrap_or(path).into());
+    let arrival = Arrival { rank, size, pid: std::process::id() as i32, program, scripted };
+    agent.send(&arrival, &streams.iter().flat_map(Streams::for_agent).map(AsFd::as_fd).collect::<Vec<_>>())?;
+    let variables = agent.receive()?.0;
+    streams.map(Streams::install).transpose()?;
+    Ok(variables)
 }
 
 /// The first argument, as the launcher would have given it: Slurm makes it an absolute path.

@@ -91,7 +91,7 @@ impl Socket {
         let receive =
             || net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC);
         let length = rustix::io::retry_on_intr(receive)?.bytes;
-        ensure!(length > 0, "the link between rank and agent closed");
+        ensure!(length > 0, Closed);
         let mut descriptors = Vec::new();
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(received) = message {
@@ -103,6 +103,15 @@ impl Socket {
 
     fn is_own_user(&self) -> bool {
         net::sockopt::socket_peercred(&self.0).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+    }
+}
+
+#[derive(Debug)]
+pub struct Closed;
+
+impl std::fmt::Display for Closed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("the link between rank and agent closed")
     }
 }
 

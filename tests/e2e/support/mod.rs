@@ -49,6 +49,11 @@ pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in:\n{text}");
 }
 
+#[track_caller]
+pub fn assert_has_all(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert_has(text, part));
+}
+
 /// For states that give no event, such as the end of someone else's process. `probe` says what is still amiss.
 #[track_caller]
 pub fn eventually(mut probe: impl FnMut() -> Option<String>) {
@@ -67,6 +72,17 @@ impl Home {
         let home = Self(tempfile::tempdir().unwrap());
         copy_fixtures(home.path());
         home
+    }
+
+    /// With night.c built, as `night`.
+    pub fn with_night() -> Self {
+        let home = Self::new();
+        home.ok("mpicc.openmpi -g -o night night.c");
+        home
+    }
+
+    pub fn start(&self, line: &str) -> process::Process {
+        process::Process::start(self.shell(line))
     }
 
     pub fn path(&self) -> &Path {

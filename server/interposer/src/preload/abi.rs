@@ -122,6 +122,12 @@ macro_rules! starters {
 
 starters!("MPI_Init" (count words) "PMPI_Init" (count words) "MPI_Init_thread" (count words wanted given) "PMPI_Init_thread" (count words wanted given));
 
+// A scheduler may kill the agent with the job, so it has to hear of this first.
+wrap! { "Abort" (comm status) |call, next| {
+    system::knock();
+    briefly!(call, next!())
+}}
+
 wrap! { "Finalize" () |call, next| {
     LEDGER.head.finalize = 1;
     let result = waiting!(call, [], next!());

@@ -47,9 +47,17 @@ pub unsafe fn thread_id() -> u32 {
     syscall(if cfg!(target_arch = "x86_64") { 186 } else { 178 }) as u32
 }
 
+const TKILL: c_long = if cfg!(target_arch = "x86_64") { 200 } else { 130 };
+
+/// Stops for a tracer, by a signal that is otherwise ignored.
+pub unsafe fn knock() {
+    const SIGURG: c_long = 23;
+    syscall(TKILL, c_long::from(thread_id()), SIGURG);
+}
+
 pub unsafe fn has_ended(tid: u32) -> bool {
-    let (tkill, errno) = (if cfg!(target_arch = "x86_64") { 200 } else { 130 }, *__errno_location());
-    let has_ended = syscall(tkill, c_long::from(tid), 0 as c_long) != 0;
+    let errno = *__errno_location();
+    let has_ended = syscall(TKILL, c_long::from(tid), 0 as c_long) != 0;
     *__errno_location() = errno;
     has_ended
 }

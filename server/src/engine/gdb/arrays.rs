@@ -44,11 +44,7 @@ impl Debuggee {
     async fn place_of(&mut self, element: &str) -> Result<u64> {
         let text = self.show(&format!("&({element})"), Some('x')).await?;
         let digits = text.rsplit("0x").next().unwrap_or_default();
-        // gdb 13 divides a negative stride in bits as if it had no sign.
-        u64::from_str_radix(digits, 16)
-            .ok()
-            .map(|address| address << 3 >> 3)
-            .with_context(|| format!("{element} is not in memory"))
+        u64::from_str_radix(digits, 16).ok().with_context(|| format!("{element} is not in memory"))
     }
 
     async fn layout(&mut self, base: &str) -> Result<Layout> {

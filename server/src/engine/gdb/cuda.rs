@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::answer::{Answer, Table};
-use dbg_protocol::state::State;
+use dbg_protocol::state::{Reason, State};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mi::{Record, Value};
@@ -71,6 +71,23 @@ impl Debuggee {
                 news => drop(self.on_news(news)),
             }
         }
+    }
+
+    /// cuda-gdb tells the exception and its thread only in words.
+    pub async fn open_cuda_core(&mut self, core: &Path) -> Result<()> {
+        let said = self.gdb.console(&format!("target cudacore {}", core.display())).await?;
+        self.gdb.news.clear();
+        let after = |start: &str, end: char| said.rsplit_once(start).and_then(|(_, rest)| rest.split(end).next());
+        let focus = after("CUDA kernel ", ',').zip(after(", block (", ')')).zip(after(", thread (", ')'));
+        let ((kernel, block), thread) = focus.context("no kernel was running")?;
+        let switched =
+            self.gdb.call(&format!("-cuda-focus-switch kernel {kernel} block ({block}) thread ({thread})")).await?;
+        ensure!(self.note_cuda_focus(&switched), "no kernel was running");
+        let reason = match after("CUDA Exception: ", '\n') {
+            Some(exception) => Reason::Fault(exception.trim().into()),
+            None => Reason::Recorded("dumped".into()),
+        };
+        self.stop_in_user_frame(THREAD, reason).await
     }
 
     pub fn has_server(&self) -> bool {

@@ -288,6 +288,7 @@ impl Debuggee {
             Query::Format { format, arguments } => {
                 Ok(Answer::Text(self.printf(&format, &arguments).await?.trim_end_matches('\n').into()))
             }
+            Query::Footprint | Query::VeiledVariables(_) => Ok(Answer::Unavailable("under gdb".into())),
             Query::SourceFiles => self.source_files().await,
             Query::Libraries => Ok(self.list_libraries()),
             Query::SelectThread(thread, lane) => self.select_thread(thread, lane).await,

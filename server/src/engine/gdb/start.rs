@@ -17,6 +17,7 @@ use super::process::optional;
 use super::rank::Debuggee;
 use crate::debuggers;
 use crate::engine::{Debugger, Family, Origin, code};
+use crate::program::core::Dump;
 use crate::program::{self, refusal};
 use crate::sys::process::Handle;
 
@@ -32,16 +33,21 @@ impl Debuggee {
         debugger: Arc<Debugger>,
         abandon: Arc<Notify>,
     ) -> Result<Self> {
-        let pid = process.pid;
+        if let Origin::Dumped(Dump::Cuda { core, program }) = origin {
+            let program = (program.unwrap_or_default(), None);
+            let mut debuggee = Self::with_program(node, rank, process, debugger, abandon, program).await?;
+            return debuggee.open_cuda_core(&core).await.map(|()| debuggee).with_context(|| core.display().to_string());
+        }
+        let (pid, is_launched) = (process.pid, matches!(origin, Origin::Launched));
         let (executable, root) = program::locate(format!("/proc/{pid}").as_ref())
             .map_err(|_| anyhow!("cannot read process {pid}. {}", refusal::why_untraceable(pid)))?;
         let mut debuggee =
             Self::with_program(node, rank, process, debugger, abandon, (executable.clone(), root)).await?;
         let debug_folders = debuggee.hide_debug_files().await?;
         debuggee.attach().await?;
-        let stop = match origin {
-            Origin::Launched => debuggee.run_to_main(&executable).await?,
-            Origin::Attached => debuggee.gdb.console(&format!("set var {HAS_HANDLER} = 0")).await.map(|_| None)?,
+        let stop = match is_launched {
+            true => debuggee.run_to_main(&executable).await?,
+            false => debuggee.gdb.console(&format!("set var {HAS_HANDLER} = 0")).await.map(|_| None)?,
         };
         debuggee.gdb.console(&format!("set debug-file-directory {debug_folders}")).await?;
         match stop {
@@ -55,12 +61,10 @@ impl Debuggee {
             }
             None => {
                 debuggee.refresh_libraries().await?;
-                debuggee
-                    .stop_in_user_frame(1, if origin == Origin::Launched { Reason::Start } else { Reason::Paused })
-                    .await?;
+                debuggee.stop_in_user_frame(1, if is_launched { Reason::Start } else { Reason::Paused }).await?;
             }
         }
-        debuggee.breakpoints.expect_finalize(origin == Origin::Launched);
+        debuggee.breakpoints.expect_finalize(is_launched);
         Ok(debuggee)
     }
 
@@ -92,6 +96,8 @@ impl Debuggee {
             warnings: String::new(),
         };
         match &debugger.family {
+            // A CUDA core file holds its kernels.
+            _ if executable.as_os_str().is_empty() => {}
             // What it lacks, a debugger on another host reads through its server.
             Family::Cuda { host: Some(host), .. } if !debuggers::sees(host, &executable).await? => {}
             Family::Cuda { host: Some(_), .. } => debuggee.read_program(&executable).await?,

@@ -168,7 +168,7 @@ impl Debuggee {
     async fn on_hook(&mut self, thread: u32, hook: Hook) -> Result<()> {
         let reason = match hook {
             Hook::Abort(cause) | Hook::Report(cause) => Reason::Fault(cause.into()),
-            Hook::MpiError => Reason::Fault("fatal MPI error".into()),
+            Hook::MpiError => Reason::Fault(code::MPI_ERROR.into()),
             Hook::Finalize | Hook::SetHandler => Reason::Paused,
             Hook::Exit | Hook::LeakCheck => {
                 let argument = self.gdb.call(&format!("-data-evaluate-expression ${}", code::FIRST_ARGUMENT)).await?;

@@ -34,7 +34,7 @@ impl Debuggee<'_> {
         let turn = |now: &Frame| {
             self.tracee.frames(frame.tid).filter(|other| other.pc == now.pc).position(|other| is_this(&other))
         };
-        let (executable, root) = crate::program::locate(&self.tracee.proc_folder())?;
+        let (executable, root) = self.tracee.executable()?;
         let visit = Visit {
             rank: self.post.rank,
             process: self.process,

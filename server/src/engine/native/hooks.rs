@@ -8,7 +8,6 @@ use super::cpu;
 use super::rank::Debuggee;
 use super::stops::{Halt, Run};
 use super::tracee::Owner;
-use crate::engine::Origin;
 use crate::engine::code::{self, HOOKS, Hook};
 use crate::symbols::{Memo, Symbol};
 
@@ -25,8 +24,8 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn start(&mut self, origin: Origin) {
-        (self.is_started, self.is_launched) = (true, origin == Origin::Launched);
+    pub fn start(&mut self, is_launched: bool) {
+        (self.is_started, self.is_launched) = (true, is_launched);
         // It may have set an error handler.
         self.dropped.extend((!self.is_launched).then_some(std::mem::discriminant(&Hook::MpiError)));
     }
@@ -46,6 +45,8 @@ impl Debuggee<'_> {
         let modules = self.tracee.modules();
         if !self.tracee.take_changes() || !self.hooks.is_started {
             return;
+        } else if self.vigil.is_some() {
+            return self.bind_all();
         }
         let mut set = Vec::new();
         for module in modules.iter().filter(|module| !code::is_interposer(module.name)) {
@@ -86,7 +87,7 @@ impl Debuggee<'_> {
 
     /// The loader's trap costs a launch hundreds of stops, so it is there only while some trap depends on it.
     pub fn decide_on_loader(&mut self, is_anything_open: bool) {
-        let awaits_mpi = !self.hooks.set.iter().any(|(_, hook)| *hook == Hook::Finalize);
+        let awaits_mpi = self.vigil.is_none() && !self.hooks.set.iter().any(|(_, hook)| *hook == Hook::Finalize);
         let modules = self.tracee.modules();
         let may_lose_trap =
             modules.iter().any(|module| !module.is_permanent && self.tracee.memory.has_lasting_trap_in(module.span()));
@@ -98,7 +99,7 @@ impl Debuggee<'_> {
         let Some(&(_, hook)) = self.hooks.set.iter().find(|(own, _)| *own == address) else { return Ok(()) };
         let reason = match hook {
             Hook::Abort(cause) | Hook::Report(cause) => Reason::Fault(cause.into()),
-            Hook::MpiError => Reason::Fault("fatal MPI error".into()),
+            Hook::MpiError => Reason::Fault(code::MPI_ERROR.into()),
             Hook::Finalize | Hook::SetHandler => {
                 self.hooks.owes_finalize &= hook != Hook::Finalize;
                 self.drop_hooks(if hook == Hook::SetHandler { &[Hook::SetHandler, Hook::MpiError] } else { &[] });

@@ -11,12 +11,14 @@ mod mishaps;
 mod motion;
 mod queries;
 mod rank;
+mod start;
 mod steps;
 mod stops;
 mod stub;
 pub(super) mod tracee;
 mod values;
 mod variables;
+mod vigil;
 mod watchpoints;
 
 use std::collections::HashMap;
@@ -101,10 +103,12 @@ impl Engine for NativeEngine {
         };
         match std::thread::Builder::new().spawn(serve) {
             Ok(_) => drop(self.ranks.insert(rank, Tracer { process, mailbox, summons, ended })),
-            Err(error) => drop(
-                self.events
-                    .send(Event::Failed(rank, format!("dbg needs a thread for each rank: {error}; raise `ulimit -u`"))),
-            ),
+            Err(error) => {
+                process.signal(rustix::process::Signal::CONT);
+                let _ = self
+                    .events
+                    .send(Event::Failed(rank, format!("dbg needs a thread for each rank: {error}; raise `ulimit -u`")));
+            }
         }
     }
 

@@ -114,7 +114,7 @@ impl Debuggee<'_> {
         }
     }
 
-    fn run_on(&mut self) -> Run<Halt> {
+    pub fn run_on(&mut self) -> Run<Halt> {
         let _ = self.tracee.set_traps(Owner::Escape, &[]);
         loop {
             self.run(0)?;

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use dbg_protocol::action::{FrameChoice, Query, Scene};
+use dbg_protocol::action::{FrameChoice, Query, Scene, Scope};
 use dbg_protocol::answer::{Answer, Instruction, Stack, Thread};
 use dbg_protocol::state::Place;
+use dbg_protocol::veil::Veil;
 
 use super::cpu::{self, Home};
 use super::rank::Debuggee;
@@ -41,6 +42,17 @@ impl Debuggee<'_> {
                 Answer::Addresses(self.frames(tid).take(*depth.max(&1) as usize).map(|frame| frame.pc).collect())
             }
             Query::Threads => self.threads(),
+            Query::Footprint => {
+                let status = self.tracee.process().and_then(|process| process.status().ok());
+                let size = status.and_then(|status| status.vmrss).context("it has no memory")?.div_ceil(1024);
+                let unit = 10u64.pow(size.max(1).ilog10().saturating_sub(1));
+                Answer::Mebibytes((size + unit / 2) / unit * unit)
+            }
+            Query::VeiledVariables(scope) => {
+                let veil = Veil::new(self.tracee.process().context("ended")?.environ()?);
+                let all = self.frame_variables(&self.frame()?, Some(*scope == Scope::Arguments))?;
+                Answer::Variables(all.into_iter().map(|(name, value)| (name, veil.value(&value))).collect())
+            }
             Query::SelectThread(number, None) => {
                 self.go_to(Scene { thread: Some(*number), frame: 0 })?;
                 self.select(FrameChoice::FromHome(0))?
@@ -107,9 +119,8 @@ impl Debuggee<'_> {
 
     fn threads(&self) -> Answer {
         let one = |thread: &super::tracee::Thread| {
-            let name = std::fs::read(format!("/proc/{}/task/{}/comm", self.tracee.pid, thread.tid)).unwrap_or_default();
             let frame = self.frames_to_user_code(thread.tid).pop().map(|frame| self.tracee.describe(&frame));
-            (thread.number, Thread { name: String::from_utf8_lossy(name.trim_ascii_end()).into(), frame, gpu: None })
+            (thread.number, Thread { name: self.tracee.thread_name(thread.tid), frame, gpu: None })
         };
         let selected = self.tracee.thread(self.selection.tid).map_or(1, |thread| thread.number);
         Answer::Threads { selected, threads: selection::merged(self.tracee.threads.iter().map(one).collect()) }

@@ -6,14 +6,13 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::Result;
 use dbg_protocol::Rank;
 use dbg_protocol::action::{Action, Setting};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::{Reason, State};
-use rustix::process::{Pid, Signal};
-use rustix::thread::{sched_getaffinity, sched_setaffinity};
+use rustix::process::Signal;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Summons;
@@ -21,10 +20,10 @@ use super::breakpoints::Breakpoints;
 use super::hooks::Hooks;
 use super::stops::{Halt, Run, Selection};
 use super::tracee::Tracee;
+use super::vigil::Vigil;
 use crate::engine::gdb::Assistants;
 use crate::engine::observer::Observer;
-use crate::engine::{Debugger, Event, Origin, code};
-use crate::program::refusal;
+use crate::engine::{Debugger, Event, Origin};
 use crate::sys::process::Handle;
 
 /// A launcher cannot reap a stopped rank that it has killed until its tracer has.
@@ -62,14 +61,20 @@ pub struct Debuggee<'a> {
     pub last_fault: Option<i32>,
     /// By thread, the instruction whose floating-point exception the user has seen.
     pub shown_mishaps: HashMap<i32, u64>,
+    /// Only for an unattended rank.
+    pub vigil: Option<Vigil>,
     /// It was found suspended, and the user expects it to run when it is resumed.
     pub needs_waking: bool,
 }
 
 pub fn serve(post: Post, process: Handle, origin: Origin) {
+    let is_unattended = matches!(origin, Origin::Unattended { .. });
     let work = || match Debuggee::start(&post, process, origin) {
         Ok(mut debuggee) => debuggee.serve(),
-        Err(error) => post.tell(Event::Failed(post.rank, format!("{error:#}"))),
+        Err(error) => {
+            is_unattended.then(|| process.signal(Signal::CONT));
+            post.tell(Event::Failed(post.rank, format!("{error:#}")));
+        }
     };
     // The rank has been let go by then.
     if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
@@ -78,63 +83,7 @@ pub fn serve(post: Post, process: Handle, origin: Origin) {
     post.mail.try_iter().for_each(|(id, _)| post.answer(id, Ok(Answer::Unavailable("ended".into()))));
 }
 
-impl<'a> Debuggee<'a> {
-    fn start(post: &'a Post, process: Handle, origin: Origin) -> Result<Self> {
-        let pid = process.pid;
-        // The rank's own processors are free whenever it waits for this thread, while others may spin in MPI.
-        let _ = sched_getaffinity(Pid::from_raw(pid)).and_then(|cpus| sched_setaffinity(None, &cpus));
-        let tracee = Tracee::seize(pid)
-            .map_err(|error| anyhow!("cannot attach to process {pid} ({error}). {}", refusal::why_untraceable(pid)))?;
-        let program = *tracee.modules().first().with_context(|| {
-            format!("cannot read the program of process {pid}; it must be readable, and for 64 bits")
-        })?;
-        let tid = tracee.threads.first().map_or(pid, |thread| thread.tid);
-        let (selection, breakpoints, hooks) = Default::default();
-        let needs_waking = origin == Origin::Launched || tracee.is_suspended();
-        let mut debuggee = Self {
-            post,
-            process,
-            tracee,
-            state: State::Running,
-            selection,
-            breakpoints,
-            hooks,
-            last_fault: None,
-            shown_mishaps: HashMap::new(),
-            needs_waking,
-        };
-        let halt = match origin {
-            Origin::Attached => Halt::InUserCode(tid, Reason::Paused),
-            Origin::Launched => {
-                let main = code::FORTRAN_MAINS.iter().chain(&["main"]).find_map(|name| program.address_of(name));
-                let body = main.map(|main| {
-                    program
-                        .object
-                        .function_at(main - program.bias)
-                        .map_or(main, |function| function.body() + program.bias)
-                });
-                debuggee.wake();
-                let goal = body.unwrap_or(program.object.entry_point() + program.bias);
-                let reached =
-                    if debuggee.tracee.pc(tid) == goal { Ok(()) } else { debuggee.run_to(tid, &[goal], |_| true) };
-                reached
-                    .inspect(|()| debuggee.tracee.mark_modules_permanent())
-                    .map_or_else(|halt| halt, |()| Halt::At(tid, Reason::Start, None))
-            }
-        };
-        match &halt {
-            Halt::Over(State::Exited(status)) => {
-                bail!("it exited with status {} before it reached its main program", status.unwrap_or(0))
-            }
-            Halt::Over(State::Killed(signal)) => bail!("it was killed by {signal} before it reached its main program"),
-            _ => {}
-        }
-        debuggee.hooks.start(origin);
-        debuggee.follow_libraries();
-        debuggee.conclude(halt);
-        Ok(debuggee)
-    }
-
+impl Debuggee<'_> {
     pub fn wake(&mut self) {
         if std::mem::take(&mut self.needs_waking) {
             self.process.signal(Signal::CONT);
@@ -173,7 +122,7 @@ impl<'a> Debuggee<'a> {
         }
     }
 
-    fn let_go(&mut self) {
+    pub fn let_go(&mut self) {
         self.tracee.release();
         self.enter(self.tracee.end.clone().unwrap_or(State::Detached));
     }

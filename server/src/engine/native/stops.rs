@@ -9,7 +9,7 @@ use crate::sys::process::signal_name;
 use crate::sys::text::signal_meaning;
 
 /// No library is this many calls deep.
-const LIBRARY_DEPTH: usize = 100;
+pub const LIBRARY_DEPTH: usize = 100;
 
 /// Why a rank goes no further. Threads are given by their ids.
 pub enum Halt {
@@ -17,12 +17,18 @@ pub enum Halt {
     At(i32, Reason, Option<usize>),
     /// To be shown in the innermost frame of the user's own code.
     InUserCode(i32, Reason),
+    /// Likewise, but without so many frames of a signal's handler.
+    Below(i32, Reason, usize),
     Over(State),
     /// The new state has been told already.
     Told,
 }
 
 pub type Run<T> = Result<T, Halt>;
+
+pub fn signal_reason(signal: i32, fatal: bool) -> Reason {
+    Reason::Signal { name: signal_name(signal), meaning: signal_meaning(signal), fatal }
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Selection {
@@ -62,6 +68,7 @@ impl Debuggee<'_> {
             Happening::Signal(libc::SIGFPE) if self.tracee.is_float_trap(tid) => self.on_float_trap(tid)?,
             Happening::Signal(signal) => self.on_signal(tid, signal)?,
             Happening::Exec => self.on_exec(),
+            Happening::Dying(status) => self.on_dying(tid, status)?,
             Happening::Vfork(_) => {}
         }
         Ok(false)
@@ -90,14 +97,16 @@ impl Debuggee<'_> {
         // A call returns to the stack, which faults before any trap there.
         self.end_call(tid)?;
         self.tracee.change(tid, |thread| thread.signal = if signal == libc::SIGSTOP { 0 } else { signal });
+        let fatal = code::is_fatal(&signal_name(signal));
+        if self.vigil.is_some() && (fatal || signal == libc::SIGURG) {
+            return self.on_threat(tid, signal);
+        }
         // The crash handlers of MPI and Fortran raise the signal again. The user has seen it and moved on.
         if self.last_fault == Some(signal) && !self.process.catches(signal) {
             return Ok(());
         }
-        let name = signal_name(signal);
-        let fatal = code::is_fatal(&name);
         self.last_fault = fatal.then_some(signal);
-        Err(Halt::InUserCode(tid, Reason::Signal { name, meaning: signal_meaning(signal), fatal }))
+        Err(Halt::InUserCode(tid, signal_reason(signal, fatal)))
     }
 
     pub fn conclude(&mut self, halt: Halt) {
@@ -106,6 +115,7 @@ impl Debuggee<'_> {
             Halt::Over(end) => return self.enter(end),
             Halt::At(tid, reason, hidden) => (tid, reason, hidden, false),
             Halt::InUserCode(tid, reason) => (tid, reason, None, true),
+            Halt::Below(tid, reason, hidden) => (tid, reason, Some(hidden), true),
         };
         self.tracee.halt();
         let _ = self.tracee.set_traps(Owner::Step, &[]);

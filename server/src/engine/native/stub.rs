@@ -159,6 +159,7 @@ impl Debuggee<'_> {
                     .filter(|bytes| !bytes.is_empty())?,
             ),
             ("M" | "P", _) if session.stopped.is_some() => "OK".into(),
+            ("P", _) if self.tracee.memory.core().is_some() => return None,
             ("M", [address, _, bytes]) => {
                 self.tracee.memory.write(number(address)?, &hex::decode(bytes).ok()?).ok().map(|()| "OK".into())?
             }

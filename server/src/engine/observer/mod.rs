@@ -21,6 +21,7 @@ use dbg_protocol::Rank;
 use dbg_protocol::action::Observation;
 use dbg_protocol::agent::{FromAgent, NodeSetup};
 use dbg_protocol::answer::Answer;
+use dbg_protocol::job::Mode;
 use dbg_protocol::session::RequestId;
 use dbg_protocol::state::{Reason, State};
 use dbg_protocol::waits::Sample;
@@ -42,8 +43,8 @@ pub struct Observer {
 
 struct Subject {
     pid: i32,
-    /// Its address, once the rank has reached its program.
-    ledger: OnceLock<Option<u64>>,
+    /// Its address, once the rank has loaded it.
+    ledger: OnceLock<u64>,
     ages: Mutex<watch::Ages>,
     history: Mutex<history::Position>,
     /// Taken for a `Hold`, since the end of one would end another.
@@ -61,7 +62,12 @@ impl Subject {
     }
 
     fn ledger<'a>(&self, memory: &'a Memory) -> Option<Reader<'a>> {
-        Reader::open(memory, (*self.ledger.get_or_init(|| ledger::locate(&Tracee::peek(self.live_thread()).ok()?)))?)
+        self.ledger.get().is_none().then(|| Tracee::peek(self.live_thread()).map(|tracee| self.find_ledger(&tracee)));
+        Reader::open(memory, *self.ledger.get()?)
+    }
+
+    fn find_ledger(&self, tracee: &Tracee) -> Option<u64> {
+        self.ledger.get().copied().or_else(|| ledger::locate(tracee).inspect(|&address| _ = self.ledger.set(address)))
     }
 }
 
@@ -69,7 +75,7 @@ impl Observer {
     pub fn start(setup: &NodeSetup, events: UnboundedSender<Event>, news: &UnboundedSender<FromAgent>) -> Arc<Self> {
         let epoch = history::now().saturating_sub(setup.age);
         let observer = Arc::new(Self { subjects: Mutex::default(), events, news: news.downgrade(), epoch });
-        if !setup.only_observes {
+        if setup.mode != Mode::Observing {
             let (own, patience) = (Arc::downgrade(&observer), setup.options.patience());
             std::thread::spawn(move || watch::keep(&own, patience));
         }
@@ -106,6 +112,12 @@ impl Observer {
         }
     }
 
+    /// Whether the rank has started MPI, and not begun to end it.
+    pub(super) fn owes_finalize(&self, rank: Rank, tracee: &Tracee) -> bool {
+        let ledger = self.subject(rank).and_then(|subject| Reader::open(&tracee.memory, subject.find_ledger(tracee)?));
+        ledger.is_some_and(|ledger| ledger.head.has_started != 0 && ledger.head.finalize == 0)
+    }
+
     /// By the rank's tracer, or with a `Tracee::peek`.
     pub(super) fn answer(&self, rank: Rank, observation: &Observation, tracee: &mut Tracee) -> Result<Answer> {
         let subject = self.subject(rank).context("ended")?;
@@ -116,8 +128,7 @@ impl Observer {
     }
 
     fn observe(&self, subject: &Subject, observation: &Observation, tracee: &mut Tracee) -> Result<Answer> {
-        subject.ledger.get_or_init(|| ledger::locate(tracee));
-        let ledger = subject.ledger(&tracee.memory);
+        let ledger = subject.find_ledger(tracee).and_then(|address| Reader::open(&tracee.memory, address));
         let absent = || {
             Answer::Unavailable(
                 "its MPI calls are not observed; that needs a launch by dbg, with its interposer".into(),

@@ -64,6 +64,10 @@ pub fn may_make_nan(_bytes: &[u8]) -> bool {
     true
 }
 
+pub fn system_call(registers: &Registers) -> i64 {
+    registers[8] as i64
+}
+
 pub fn thread_table(tid: i32, _registers: &Registers) -> u64 {
     let mut pointer = [0];
     ptrace::read_registers(tid, NT_ARM_TLS, &mut pointer).map_or(0, |_| pointer[0])

@@ -89,6 +89,11 @@ pub fn hide_interruption(registers: &mut Registers) -> bool {
     has_failed
 }
 
+/// The number of the one that a thread is in.
+pub fn system_call(registers: &Registers) -> i64 {
+    registers[SYSTEM_CALL] as i64
+}
+
 pub fn watch(tid: i32, all: &[Watched]) -> io::Result<()> {
     let mut control = 0;
     ptrace::debug_register(tid, 7, Some(0))?;

@@ -1,6 +1,7 @@
 //! Takes note of what the kernel reports. A thread that reports is stopped until `resume`.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use dbg_protocol::state::State;
@@ -61,15 +62,21 @@ impl Tracee {
 
     /// Even a stopped process can be killed.
     pub fn check_for_end(&mut self) {
+        let holds_exit = std::mem::take(&mut self.holds_exit);
         while self.end.is_none()
             && let Ok(Some((tid, event))) = ptrace::try_wait(ANY, false)
         {
             self.note(tid, event);
             self.halt();
         }
+        self.holds_exit = holds_exit;
     }
 
     pub fn wait_for_end(&mut self) {
+        // No signal reaches a thread that is held at its exit.
+        if std::mem::take(&mut self.holds_exit) {
+            self.threads.iter().for_each(|thread| drop(ptrace::resume(thread.tid, 0)));
+        }
         while self.end.is_none() {
             self.wait_once();
         }
@@ -118,6 +125,11 @@ impl Tracee {
                     status.signal().map_or(State::Exited(status.code()), |signal| State::Killed(signal_name(signal))),
                 );
             }
+            Event::Exiting if let Some(status) = self.end_of_process(tid) => {
+                if !self.backlog.iter().any(|(_, happening)| matches!(happening, Happening::Dying(_))) {
+                    self.backlog.push_back((tid, Happening::Dying(status)));
+                }
+            }
             Event::Ended(_) | Event::Exiting => {
                 self.threads.retain(|thread| thread.tid != tid);
                 self.backlog.retain(|(own, _)| *own != tid);
@@ -134,6 +146,14 @@ impl Tracee {
             Event::Clone | Event::Fork | Event::Vfork => self.on_birth(tid, &event),
             Event::VforkDone | Event::SystemCall => {}
         }
+    }
+
+    /// The status, if this thread's exit is that of the process and is to be held.
+    fn end_of_process(&self, tid: i32) -> Option<ExitStatus> {
+        let (registers, status) =
+            self.holds_exit.then(|| self.registers(tid).zip(ptrace::event_message(tid).ok()))??;
+        let call = cpu::system_call(&registers);
+        (call == libc::SYS_exit_group || status != 0 && call != libc::SYS_exit).then(|| ExitStatus::from_raw(status))
     }
 
     fn hide_interruption(&self, tid: i32) {
@@ -159,7 +179,7 @@ impl Tracee {
             }
         }
         // A program may stop itself to wait for a debugger. Any other stop is the scheduler's.
-        let is_own_stop = signal == libc::SIGSTOP && info.source as i32 == self.pid;
+        let is_own_stop = signal == libc::SIGSTOP && info.source as i32 == self.pid && !self.holds_exit;
         if self.signals.stops(signal) || is_own_stop || signal == libc::SIGFPE && self.is_float_trap(tid) {
             self.backlog.push_back((tid, Happening::Signal(signal)));
         } else {
@@ -182,7 +202,7 @@ impl Tracee {
     }
 
     fn on_birth(&mut self, parent: i32, event: &Event) {
-        let Ok(child) = ptrace::newborn(parent) else { return };
+        let Ok(child) = ptrace::event_message(parent) else { return };
         let Some(first) = self.early.remove(&child).or_else(|| Some(ptrace::wait(child).ok()?.1)) else { return };
         if !matches!(first, Event::Interrupted | Event::Suspended) {
             return self.note(child, first);

@@ -54,10 +54,6 @@ impl Module {
 }
 
 impl Tracee {
-    pub fn auxiliary_vector(&self) -> Vec<u8> {
-        std::fs::read(self.proc_folder().join("auxv")).unwrap_or_default()
-    }
-
     pub fn auxiliary(&self, key: u64) -> Option<u64> {
         value_of(&self.auxiliary_vector(), key).filter(|&value| value != 0)
     }
@@ -94,7 +90,7 @@ impl Tracee {
 
     /// As it opens from the rank's root folder.
     pub fn path_of(&self, module: &Module) -> String {
-        if module.name.starts_with('/') {
+        if module.name.starts_with('/') && self.memory.core().is_none() {
             module.name.into()
         } else {
             module.object.path.canonicalize().unwrap_or_default().to_string_lossy().into()
@@ -203,21 +199,15 @@ impl Tracee {
     fn first_modules(&self) -> Vec<Module> {
         let module =
             |object: &'static Object, bias, name| Module { object, bias, name, link: (0, 0), is_permanent: true };
-        let Ok(program) = crate::program::locate(&self.proc_folder()).and_then(|(path, _)| Object::open(&path, false))
-        else {
+        let Ok(program) = self.executable().and_then(|(path, _)| Object::open(&path, false)) else {
             return Vec::new();
         };
         let bias = self.auxiliary(libc::AT_ENTRY).map_or(0, |entry| entry.wrapping_sub(program.entry_point()));
         let vdso = self.auxiliary(libc::AT_SYSINFO_EHDR).and_then(|start| {
-            let read = || Some(self.memory.read(start, (self.mapping_at(start)?.address.1 - start) as usize));
+            let read = || Some(self.memory.read(start, (self.end_of_mapping(start)? - start) as usize));
             Object::vdso(read).map(|object| module(object, start.wrapping_sub(object.span.start), "linux-vdso.so.1"))
         });
         [module(program, bias, "")].into_iter().chain(vdso).collect()
-    }
-
-    pub fn mapping_at(&self, address: u64) -> Option<procfs::process::MemoryMap> {
-        let maps = procfs::process::Process::new_with_root(self.proc_folder()).ok()?.maps().ok()?;
-        maps.into_iter().find(|map| (map.address.0..map.address.1).contains(&address))
     }
 
     /// A file that has been rebuilt since it was loaded is refused: traps would land amid instructions.
@@ -234,15 +224,11 @@ impl Tracee {
                     self.memory.read(address + bias, bytes.len().min(64)) == bytes[..bytes.len().min(64)]
                 })
             };
-            [path.into(), self.proc_folder().join(inside)]
-                .iter()
-                .find_map(|path: &PathBuf| Object::open(path, code::is_runtime_library(name)).ok().filter(is_loaded))
+            let mut paths = [path.into()].into_iter().chain(self.proc_folder().map(|folder| folder.join(inside)));
+            paths.find_map(|path: PathBuf| Object::open(&path, code::is_runtime_library(name)).ok().filter(is_loaded))
         };
         // A relative name may be from an earlier working folder.
-        let object = open(given).or_else(|| match self.mapping_at(link.1)?.pathname {
-            procfs::process::MMapPath::Path(path) => open(&path),
-            _ => None,
-        })?;
+        let object = self.proc_folder().and_then(|_| open(given)).or_else(|| open(&self.file_at(link.1)?))?;
         Some(Module { object, bias, name, link, is_permanent: false })
     }
 

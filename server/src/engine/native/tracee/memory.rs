@@ -5,17 +5,40 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use crate::engine::native::cpu;
+use crate::program::core::Core;
 
 type Code = [u8; cpu::TRAP.len()];
 
 pub struct Memory {
-    file: File,
+    file: Store,
     /// With what was there, and a bit for each owner.
     traps: BTreeMap<u64, (Code, u8)>,
     /// Taken out since all threads were last stopped. A hit, or a fork, may be yet to be reported.
     retired: BTreeMap<u64, Code>,
+}
+
+enum Store {
+    Process(File),
+    Core(Arc<Core>),
+}
+
+impl FileExt for Store {
+    fn read_at(&self, bytes: &mut [u8], address: u64) -> io::Result<usize> {
+        match self {
+            Self::Process(file) => file.read_at(bytes, address),
+            Self::Core(core) => Ok(core.read(bytes, address)),
+        }
+    }
+
+    fn write_at(&self, bytes: &[u8], address: u64) -> io::Result<usize> {
+        match self {
+            Self::Process(file) => file.write_at(bytes, address),
+            Self::Core(_) => Err(io::ErrorKind::ReadOnlyFilesystem.into()),
+        }
+    }
 }
 
 /// One trap may serve several.
@@ -39,7 +62,15 @@ fn open(pid: i32) -> io::Result<File> {
 
 impl Memory {
     pub fn of(pid: i32) -> io::Result<Self> {
-        Ok(Self { file: open(pid)?, traps: BTreeMap::new(), retired: BTreeMap::new() })
+        Ok(Self { file: Store::Process(open(pid)?), traps: BTreeMap::new(), retired: BTreeMap::new() })
+    }
+
+    pub fn of_core(core: Arc<Core>) -> Self {
+        Self { file: Store::Core(core), traps: BTreeMap::new(), retired: BTreeMap::new() }
+    }
+
+    pub fn core(&self) -> Option<&Core> {
+        if let Store::Core(core) = &self.file { Some(core) } else { None }
     }
 
     /// As many of these bytes as can be read.

@@ -6,6 +6,7 @@ mod expressions;
 mod floats;
 mod frames;
 mod glance;
+mod image;
 mod libraries;
 mod memory;
 mod running;
@@ -14,6 +15,7 @@ mod signals;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::process::ExitStatus;
 
 pub use calls::Call;
 use dbg_protocol::state::State;
@@ -50,6 +52,8 @@ pub struct Tracee {
     /// Those that have stopped before their return.
     pub calls: Vec<Call>,
     pub end: Option<State>,
+    /// Whether the process stops once more at its end, which needs no trap.
+    pub holds_exit: bool,
     /// The debug information of run-time libraries is passed over, since it is large and often compressed.
     pub is_brief: bool,
     /// Threads that are traced only for a glance, each with the signal that it was about to get.
@@ -80,6 +84,8 @@ pub enum Happening {
     /// The child has yet to run.
     Vfork(i32),
     Exec,
+    /// The process is ending with this status, and all of it is still there. Only with `holds_exit`.
+    Dying(ExitStatus),
 }
 
 impl Tracee {
@@ -120,6 +126,7 @@ impl Tracee {
             aside: Vec::new(),
             calls: Vec::new(),
             end: None,
+            holds_exit: false,
             is_brief: false,
             borrowed: Vec::new(),
         }
@@ -148,11 +155,6 @@ impl Tracee {
         self.threads.iter_mut().find(|thread| thread.tid == tid).map(change);
     }
 
-    /// That of the main thread is empty once it has ended.
-    pub fn proc_folder(&self) -> std::path::PathBuf {
-        format!("/proc/{}", self.threads.first().map_or(self.pid, |thread| thread.tid)).into()
-    }
-
     pub fn is_suspended(&self) -> bool {
         self.threads.iter().any(|thread| thread.is_suspended)
     }
@@ -161,7 +163,10 @@ impl Tracee {
         let cache = &self.thread(tid)?.registers;
         if cache.get().is_none() {
             let mut registers = [0; _];
-            ptrace::read_registers(tid, GENERAL_SET, &mut registers).ok()?;
+            match self.dumped_thread(tid) {
+                Some(thread) => registers = *thread.registers.first_chunk()?,
+                None => _ = ptrace::read_registers(tid, GENERAL_SET, &mut registers).ok()?,
+            }
             cache.set(Some(registers));
         }
         cache.get()
@@ -181,6 +186,9 @@ impl Tracee {
     }
 
     pub fn vectors(&self, tid: i32) -> Vec<u64> {
+        if let Some(thread) = self.dumped_thread(tid) {
+            return thread.vectors.clone();
+        }
         let mut words = vec![0; VECTOR_WORDS];
         let length = cpu::VECTOR_SETS.iter().find_map(|&set| ptrace::read_registers(tid, set, &mut words).ok());
         words.truncate(length.unwrap_or(0));
@@ -208,6 +216,7 @@ impl Tracee {
     /// Lets it go with no trap left.
     pub fn release(&mut self) {
         self.halt();
+        self.holds_exit = false;
         // Nobody would complete them.
         std::mem::take(&mut self.calls).iter().rev().for_each(|call| self.undo(call));
         let _ = self.watch(Vec::new());

@@ -30,6 +30,12 @@ impl Default for Signals {
 }
 
 impl Signals {
+    /// Every signal reaches the program. The interposer announces `MPI_Abort` by SIGURG.
+    pub fn unattended() -> Self {
+        let fatal = Vec::from_iter((1..32).filter(|&signal| crate::engine::code::is_fatal(&signal_name(signal))));
+        Self { stopping: bits(&fatal) | bits(&[SIGURG]), passing: !0 }
+    }
+
     pub fn stops(&self, signal: i32) -> bool {
         self.stopping & bits(&[signal]) != 0
     }
