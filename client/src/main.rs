@@ -15,6 +15,7 @@ mod launch;
 mod log;
 mod login;
 mod offers;
+mod platform;
 mod profile;
 mod rejoin;
 mod remote;
@@ -30,9 +31,11 @@ mod web;
 mod why;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::CommandFactory;
 use cli::{Cli, Subcommand};
 use connection::Outcome;
 use dbg_protocol::job::Attach;
@@ -99,6 +102,12 @@ async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
         }
         Some(Subcommand::Open(given)) => return open(given).await,
         Some(Subcommand::Why(given)) => why::run(given).await,
+        Some(Subcommand::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "dbg", &mut script);
+            Ok(std::io::stdout().write_all(&script).map(|()| 0)?)
+        }
+        Some(Subcommand::Man { folder }) => Ok(clap_mangen::generate_to(Cli::command(), folder).map(|()| 0)?),
         Some(Subcommand::Dap) => anyhow::bail!("only an editor starts `dbg dap`"),
         #[cfg(target_os = "linux")]
         Some(Subcommand::EuDebug { order }) => here::eu_debug(&order).await,

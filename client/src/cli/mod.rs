@@ -66,6 +66,11 @@ pub enum Subcommand {
     },
     /// Serve an editor, by the Debug Adapter Protocol on standard input and output
     Dap,
+    /// Print a shell's completions for dbg
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true, name = "__man")]
+    Man { folder: PathBuf },
     /// Take a first tour, on this machine
     Demo,
 }

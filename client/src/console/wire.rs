@@ -3,12 +3,12 @@
 use anyhow::{Result, anyhow, bail};
 use dbg_protocol::RankSet;
 use dbg_protocol::session::{Command, FromSession, Reply, ToSession};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Console;
 use super::gpus::{FromPort, Ports};
 use crate::hub::ToConsole;
+use crate::platform::{self, HangUp, Termination};
 use crate::show::{self, Shown};
 use crate::terminal::Interrupts;
 
@@ -18,8 +18,8 @@ pub struct Wire {
     shown: u64,
     acknowledged: u64,
     interrupts: Interrupts,
-    hang_up: Signal,
-    terminate: Signal,
+    hang_up: HangUp,
+    terminate: Termination,
     /// The ranks whose part of the last reply was shown ahead of it.
     pub shown_early: RankSet,
     pub ports: Ports,
@@ -38,8 +38,8 @@ impl Wire {
             shown: 0,
             acknowledged: 0,
             interrupts: Interrupts::new()?,
-            hang_up: signal(SignalKind::hangup())?,
-            terminate: signal(SignalKind::terminate())?,
+            hang_up: platform::hang_ups()?,
+            terminate: platform::terminations()?,
             shown_early: RankSet::default(),
             ports: Ports::new(),
         })

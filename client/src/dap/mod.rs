@@ -46,7 +46,7 @@ pub async fn run() -> Result<i32> {
     let mut messages = wire::open()?;
     Proxy::install(lifecycle::note, |question| wire::event("dbg.question", json!(question)));
     let adapter = Rc::new(Adapter::default());
-    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    let mut terminate = crate::platform::terminations()?;
     loop {
         let message = tokio::select! {
             message = messages.recv() => message,

@@ -1,8 +1,7 @@
 //! The messages of the Debug Adapter Protocol, on standard input and output.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::Result;
@@ -14,13 +13,10 @@ const MAX_MESSAGE: usize = 64 << 20;
 /// With the number of the last message.
 static OUTPUT: OnceLock<Mutex<(File, u64)>> = OnceLock::new();
 
-/// Takes both streams, so that no child and no stray line can disturb them.
 pub fn open() -> Result<UnboundedReceiver<Value>> {
-    let (input, output) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    rustix::stdio::dup2_stdout(io::stderr())?;
-    OUTPUT.get_or_init(|| Mutex::new((output.into(), 0)));
-    Ok(read_all(File::from(input)))
+    let (input, output) = crate::platform::take_streams()?;
+    OUTPUT.get_or_init(|| Mutex::new((output, 0)));
+    Ok(read_all(input))
 }
 
 /// On a thread of its own. Ends with the stream, or with anything that is no message.

@@ -14,6 +14,7 @@ use super::connect::Ssh;
 use super::dialogue::{Question, User};
 use super::passwords;
 use super::system::{self, NeedsSsh};
+use crate::platform;
 
 /// As many as ssh gives a person.
 const TRIES: u32 = 3;
@@ -118,8 +119,9 @@ impl Login<'_> {
             .value("identityagent")
             .filter(|&value| !value.contains("SSH_AUTH_SOCK"))
             .map(|path| config.path(path));
-        if let Some(socket) = socket.or(std::env::var_os("SSH_AUTH_SOCK").map(Into::into))
-            && let Ok(mut agent) = AgentClient::connect_uds(socket).await
+        if let Some(socket) =
+            socket.or(std::env::var_os("SSH_AUTH_SOCK").map(Into::into)).or(platform::AGENT.map(Into::into))
+            && let Ok(mut agent) = platform::connect_to_agent(&socket).await.map(AgentClient::connect)
         {
             for identity in agent.request_identities().await.unwrap_or_default() {
                 let key = identity.public_key().into_owned();

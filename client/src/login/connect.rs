@@ -100,8 +100,8 @@ async fn reach(jump: Option<&Ssh>, config: &Config) -> Result<Pipe> {
         ));
     }
     if let Some(command) = config.value("proxycommand") {
-        let mut shell = tokio::process::Command::new("sh");
-        shell.arg("-c").arg(format!("exec {}", config.expand(command))).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = tokio::process::Command::from(crate::platform::shell(&config.expand(command), None));
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped());
         let proxy = shell.spawn().context("cannot start the ProxyCommand")?;
         return Ok(Box::new(tokio::io::join(proxy.stdout.expect("it is piped"), proxy.stdin.expect("it is piped"))));
     }

@@ -1,15 +1,13 @@
 //! The background process that holds one profile's login, so that the user types one code a day.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use dbg_protocol::frame::{self, Link, Pipe};
 use dbg_protocol::mux;
 use dbg_protocol::relay::Check;
 use futures_util::SinkExt;
-use tokio::net::UnixListener;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
@@ -18,6 +16,7 @@ use super::connect;
 use super::dialogue::{FromHolder, Hop, Opening, ToHolder, User};
 use super::install::{self, Shell};
 use super::system::{self, NeedsSsh};
+use crate::platform::{self, Listener};
 use crate::profile::Destination;
 
 /// A working day.
@@ -25,17 +24,9 @@ const IDLE_LIMIT: Duration = Duration::from_secs(8 * 3600);
 
 type Caller = Link<ToHolder, FromHolder>;
 
-/// Its socket is its standard input.
 pub async fn hold() -> Result<()> {
-    // Out of reach of the terminal that it was started from.
-    let _ = rustix::process::setsid();
-    let listener = std::os::unix::net::UnixListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-    listener.set_nonblocking(true)?;
-    let socket_file =
-        tempfile::TempPath::try_from_path(listener.local_addr()?.as_pathname().context("the socket has no name")?)?;
-    let listener = UnixListener::from_std(listener)?;
-
-    let mut first = accept(&listener).await?;
+    let (mut listener, socket_file) = Listener::inherit()?;
+    let mut first = frame::link(listener.accept().await?);
     let ToHolder::Open { opening, attended } = frame::receive(&mut first).await? else { return Ok(()) };
     let user = User { link: Arc::new(first.into()), attended, passed: Arc::default() };
     let (ssh, Shell { streams: carrier, ended: relay_ended }) = match log_in(&opening.destination, &user).await {
@@ -57,12 +48,12 @@ pub async fn hold() -> Result<()> {
     let (pipes, _) = (TaskTracker::new(), requests.send(first));
     let mut carrying =
         Box::pin(mux::open(carrier, requested, |caller, relay| drop(pipes.spawn(splice(caller, relay)))));
-    let mut termination = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    let mut termination = platform::terminations()?;
     let (mut tick, mut last_use) = (tokio::time::interval(Duration::from_secs(60)), Instant::now());
     let farewell = loop {
         tokio::select! {
-            caller = accept(&listener) => {
-                let mut caller = caller?;
+            caller = listener.accept() => {
+                let mut caller = frame::link(caller?);
                 match greet(&mut caller, &opening, &passed).await {
                     Ok(true) => drop(requests.send(caller)),
                     Ok(false) => break Some(caller),
@@ -99,15 +90,6 @@ async fn log_in(destination: &Destination, user: &User) -> Result<(Option<connec
         Err(error) => {
             let NeedsSsh(reason) = error.downcast()?;
             Ok((None, install::start_relay(system::start_shell(destination, user)?, user, Some(reason)).await?))
-        }
-    }
-}
-
-async fn accept(listener: &UnixListener) -> Result<Caller> {
-    loop {
-        let (socket, _) = listener.accept().await?;
-        if socket.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw()) {
-            return Ok(frame::link(socket));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The one SSH command: it installs this executable on the cluster if need be, and becomes the relay.
+//! The one SSH command: it installs dbg on the cluster if need be, and becomes the relay.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use russh::ChannelMsg;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::task::JoinHandle;
 
+use super::builds::{self, Build};
 use super::connect::Ssh;
 use super::dialogue::{FromHolder, Hop, User};
 
@@ -47,17 +48,14 @@ pub async fn start_shell(ssh: &Ssh) -> Result<Shell> {
 
 /// `by_ssh` tells why the system's ssh runs the shell, if it does. Then the login is not known to work yet.
 pub async fn start_relay(Shell { streams, ended }: Shell, user: &User, mut by_ssh: Option<String>) -> Result<Shell> {
-    let executable =
-        std::fs::read(std::env::current_exe()?).context("cannot read dbg's own executable").context(Hop("install"))?;
-    let mut carrier = BufReader::new(streams);
-    let platform = format!(
-        "{} {}",
-        if cfg!(target_os = "linux") { "Linux" } else { std::env::consts::OS },
-        std::env::consts::ARCH
+    let (builds, mut carrier) = (builds::all().context(Hop("install"))?, BufReader::new(streams));
+    let listed =
+        builds.iter().map(|Build { processor, bytes }| format!("{processor}:{}:{}", short_digest(bytes), bytes.len()));
+    let script = format!(
+        "builds='{}' protocol={} marker={MARKER}\n{SCRIPT}",
+        Vec::from_iter(listed).join(" "),
+        dbg_protocol::VERSION
     );
-    let (build, size, protocol) = (short_digest(&executable), executable.len(), dbg_protocol::VERSION);
-    let script =
-        format!("build={build} size={size} platform='{platform}' protocol={protocol} marker={MARKER}\n{SCRIPT}");
     // If the shell has ended, what it has said tells more.
     let _ = carrier.write_all(script.as_bytes()).await.and(carrier.flush().await);
     let mut sent = false;
@@ -85,9 +83,12 @@ pub async fn start_relay(Shell { streams, ended }: Shell, user: &User, mut by_ss
             user.passed("login", format!("by the system's ssh, for {reason}")).await;
         }
         match line.split_once(' ').unwrap_or((&line, "")) {
-            ("send", _) if !std::mem::replace(&mut sent, true) => {
+            ("send", processor) if !std::mem::replace(&mut sent, true) => {
+                let executable =
+                    &builds.iter().find(|build| build.processor == processor).context("there is no such build")?.bytes;
                 for (index, chunk) in executable.chunks(256 << 10).enumerate() {
-                    user.tell(FromHolder::Sending { done: index as u64 * (256 << 10), total: size as u64 }).await;
+                    user.tell(FromHolder::Sending { done: index as u64 * (256 << 10), total: executable.len() as u64 })
+                        .await;
                     carrier.write_all(chunk).await.context("the link broke").context(Hop("install"))?;
                 }
                 carrier.flush().await?;
@@ -96,8 +97,9 @@ pub async fn start_relay(Shell { streams, ended }: Shell, user: &User, mut by_ss
                 user.passed("install", format!("{path}{}", if sent { ", copied from here" } else { "" })).await
             }
             ("failed", cause) => {
-                let remedy = "Or build dbg on the cluster with `cargo install`, and link it to ~/.local/bin/dbg";
-                return Err(anyhow::anyhow!("{}. {remedy}", cause.trim()).context(Hop("install")));
+                let (processor, cause) = cause.split_once(' ').unwrap_or_default();
+                let remedy = if processor == "-" { String::new() } else { format!(". {}", builds::remedy(processor)) };
+                return Err(anyhow::anyhow!("{}{remedy}", cause.trim()).context(Hop("install")));
             }
             ("ready", _) => break,
             _ => bail!("the cluster said `{line}`, which this dbg does not understand"),

@@ -1,29 +1,36 @@
 # Starts the relay on a login node, and first installs dbg there if need be.
-# It is fed to sh after assignments to: build, size, platform, protocol and marker.
+# It is fed to sh after assignments to: builds (words of PROCESSOR:DIGEST:SIZE), protocol and marker.
 # The braces make sh read all of it before any of it reads standard input.
 # shellcheck shell=sh disable=SC2154
 {
-    folder=$HOME/.dbg/builds/$build
     link=$HOME/.local/bin/dbg
-    here=$(uname -sm)
-    problem="this desktop's dbg is built for $platform, and the cluster is $here"
+    # The processor for which a build is lacking, or a dash.
+    lacking=$(uname -m)
+    problem="this desktop has no dbg for the cluster, which is $(uname -sm)"
+    folder=/nonexistent size=
+    for build in $builds; do
+        if [ "Linux ${build%%:*}" = "$(uname -sm)" ]; then
+            build=${build#*:}
+            folder=$HOME/.dbg/builds/${build%:*} size=${build#*:} lacking=-
+        fi
+    done
 
-    if [ ! -x "$folder/dbg" ] && [ "$here" = "$platform" ]; then
+    if [ ! -x "$folder/dbg" ] && [ -n "$size" ]; then
         part=$folder/part.$$
         if (umask 077 && mkdir -p "$folder" && : >"$part"); then
-            printf '\n%s send\n' "$marker"
+            printf '\n%s send %s\n' "$marker" "$(uname -m)"
             # cat takes the rest if the disk fills up.
             head -c "$size" | { cat >"$part" || cat >/dev/null; }
             if [ "$(wc -c <"$part")" -ne "$size" ]; then
                 problem="$folder has no room for dbg; free some space"
-            elif chmod 700 "$part" && problem=$("$part" __protocol 2>&1); then
+            elif chmod 700 "$part" && problem=$("$part" __protocol 2>&1) && [ "$problem" = "$protocol" ]; then
                 mv -f "$part" "$folder/dbg"
             else
-                problem="this desktop's dbg does not run on the cluster: $problem"
+                problem="this desktop's dbg does not run on the cluster, or is of another version: $problem" lacking=$(uname -m)
             fi
             rm -f "$part"
         else
-            problem="$folder cannot be written"
+            problem="$folder cannot be written; make room in the home folder, or have the site install dbg"
         fi
     fi
 
@@ -44,6 +51,6 @@
         printf '\n%s using %s\n' "$marker" "$program"
         exec "$program" __relay
     fi
-    printf '\n%s failed %s\n' "$marker" "$(printf %s "$problem" | tr '\n' ' ')"
+    printf '\n%s failed %s %s\n' "$marker" "$lacking" "$(printf %s "$problem" | tr '\n' ' ')"
     exit 1
 }

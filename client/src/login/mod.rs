@@ -2,6 +2,7 @@
 //! login of a profile; this is how other commands start it, answer its questions and use it.
 
 mod auth;
+mod builds;
 mod config;
 mod connect;
 mod dialogue;
@@ -11,14 +12,10 @@ mod known_hosts;
 mod passwords;
 mod system;
 
-use std::fs::{DirBuilder, File};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use dbg_protocol::frame::{self, Link};
 use dbg_protocol::relay::Check;
 use dialogue::{FromHolder, Opening, ToHolder};
@@ -30,7 +27,7 @@ pub use system::answer_for_ssh;
 
 use crate::profile::Profile;
 use crate::remote::Relay;
-use crate::terminal;
+use crate::{platform, terminal};
 
 pub const HOLDER_ROLE: &str = "__hold";
 pub const RELAY_ROLE: &str = "__relay";
@@ -48,7 +45,7 @@ pub async fn open(name: &str, profile: &Profile, mut checked: impl FnMut(&Check)
     let opening = Opening::of(profile);
     // A holder may end just as it is reached, or because the profile now leads elsewhere.
     for _ in 0..3 {
-        let mut holder = link(reach_or_start(&socket_path(name)?)?)?;
+        let mut holder = reach_holder(&socket_path(name)?, true).await?;
         if holder.send(ToHolder::Open { opening: opening.clone(), attended: terminal::can_ask() }).await.is_err() {
             continue;
         }
@@ -89,7 +86,7 @@ pub async fn open_quietly(name: &str, profile: &Profile, may_log_in: bool) -> Qu
     }
     let attempt = async {
         let (path, opening) = (socket_path(name)?, Opening::of(profile));
-        let mut holder = link(if may_log_in { reach_or_start(&path)? } else { UnixStream::connect(path)? })?;
+        let mut holder = reach_holder(&path, may_log_in).await?;
         let attended = terminal::is_editor() && terminal::can_ask();
         holder.send(ToHolder::Open { opening, attended }).await?;
         loop {
@@ -111,58 +108,28 @@ pub async fn open_quietly(name: &str, profile: &Profile, may_log_in: bool) -> Qu
 /// Returns what happened, in words.
 pub async fn logout(name: &str) -> Result<String> {
     let path = socket_path(name)?;
-    let Ok(socket) = UnixStream::connect(&path) else {
+    let Ok(mut holder) = reach_holder(&path, false).await else {
         let _ = std::fs::remove_file(&path);
         return Ok(format!("No login to {name} is held."));
     };
-    let mut holder = link(socket)?;
     holder.send(ToHolder::Logout).await?;
     holder.next().await;
     Ok(format!("Logged out of {name}."))
 }
 
-fn link(socket: UnixStream) -> Result<Link<FromHolder, ToHolder>> {
-    socket.set_nonblocking(true)?;
-    Ok(frame::link(tokio::net::UnixStream::from_std(socket)?))
-}
-
-/// The new holder inherits its socket already listening, so there is nothing to wait for.
-fn reach_or_start(path: &Path) -> Result<UnixStream> {
-    let folder = File::open(path.parent().context("the socket has no folder")?)?;
-    folder.lock()?;
-    if let Ok(socket) = UnixStream::connect(path) {
-        return Ok(socket);
+async fn reach_holder(path: &Path, may_start: bool) -> Result<Link<FromHolder, ToHolder>> {
+    if !may_start {
+        return Ok(frame::link(platform::connect(path).await?));
     }
-    let _ = std::fs::remove_file(path);
-    let listener = UnixListener::bind(path).with_context(|| format!("cannot make the socket {}", path.display()))?;
-    let socket = UnixStream::connect(path)?;
     let mut holder = Command::new(std::env::current_exe()?);
-    holder.arg(HOLDER_ROLE).stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/");
-    tokio::process::Command::from(holder).spawn().context("cannot start the process that holds the login")?;
-    Ok(socket)
-}
-
-fn socket_folder() -> Result<PathBuf> {
-    let user = rustix::process::geteuid().as_raw();
-    // Not TMPDIR, which differs between a user's programs and may be too long for a socket.
-    let folder = dirs::runtime_dir()
-        .filter(|folder| folder.is_dir())
-        .map_or_else(|| format!("/tmp/dbg-{user}").into(), |folder| folder.join("dbg"));
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&folder)
-        .with_context(|| format!("cannot make {}", folder.display()))?;
-    let metadata = folder.symlink_metadata()?;
-    ensure!(
-        metadata.uid() == user && metadata.mode() & 0o077 == 0,
-        "{} belongs to another user or is open to others; remove it, or set XDG_RUNTIME_DIR to a private folder",
-        folder.display()
-    );
-    Ok(folder)
+    holder.arg(HOLDER_ROLE).stderr(Stdio::null());
+    platform::connect_or_start(path, holder)
+        .await
+        .map(frame::link)
+        .context("cannot start the process that holds the login")
 }
 
 fn socket_path(name: &str) -> Result<PathBuf> {
     let key = format!("{}\n{name}", crate::profile::Profiles::path()?.display());
-    Ok(socket_folder()?.join(format!("login-{}", install::short_digest(key.as_bytes()))))
+    Ok(platform::socket_folder()?.join(format!("login-{}", install::short_digest(key.as_bytes()))))
 }

@@ -8,13 +8,13 @@ use anyhow::{Context, Result};
 use dbg_protocol::frame;
 use futures_util::SinkExt;
 use tokio::io::AsyncReadExt;
-use tokio::net::{UnixListener, UnixStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::config::{self, Config};
 use super::dialogue::{Question, User};
 use super::install::Shell;
 use super::known_hosts::KnownHosts;
+use crate::platform::{self, Listener};
 use crate::profile::Destination;
 
 /// Names the socket for questions. ssh runs its `SSH_ASKPASS` with no argument but the prompt.
@@ -67,11 +67,11 @@ pub fn reason(config: &Config) -> Option<String> {
 }
 
 pub fn start_shell(destination: &Destination, user: &User) -> Result<Shell> {
-    let folder = tempfile::tempdir_in(super::socket_folder()?)?;
+    let folder = tempfile::tempdir_in(platform::socket_folder()?)?;
     let (path, user) = (folder.path().join("ask"), user.clone());
-    let listener = UnixListener::bind(&path)?;
+    let mut listener = Listener::bind(&path)?;
     let questions = AbortOnDropHandle::new(tokio::spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
+        while let Ok(socket) = listener.accept().await {
             let mut link = frame::link::<Question, Option<String>>(socket);
             let answer = match frame::receive(&mut link).await {
                 Ok(question) => user.ask(question).await.ok().flatten(),
@@ -136,7 +136,7 @@ pub fn answer_for_ssh(arguments: &[OsString]) -> Option<impl Future<Output = Res
         _ => Question::Secret(prompt),
     };
     Some(async move {
-        let mut link = frame::link::<Option<String>, _>(UnixStream::connect(Path::new(&socket)).await?);
+        let mut link = frame::link::<Option<String>, _>(platform::connect(Path::new(&socket)).await?);
         link.send(question).await?;
         Ok(frame::receive(&mut link).await?.inspect(|answer| println!("{answer}")).is_none().into())
     })

@@ -8,9 +8,9 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
 use super::{PRESETS, Profiles, Word, split_user};
 use crate::cli::{ProfileArgs, ProfileCommand};
-use crate::login;
 use crate::sources::Named;
 use crate::terminal::{self, harmless, note};
+use crate::{login, platform};
 
 pub async fn run(command: ProfileCommand) -> Result<i32> {
     match command {
@@ -208,9 +208,9 @@ async fn edit_by_hand() -> Result<()> {
     let original = Profiles::text()?;
     let copy = tempfile::Builder::new().prefix("dbg-profiles-").suffix(".toml").tempfile()?.into_temp_path();
     std::fs::write(&copy, &original)?;
-    let editor = editor.unwrap_or("vi".into());
+    let editor = editor.unwrap_or(platform::EDITOR.into());
     loop {
-        let status = std::process::Command::new("sh").arg("-c").arg(format!("{editor} \"$0\"")).arg(&copy).status()?;
+        let status = platform::shell(&editor, Some(&copy)).status()?;
         ensure!(status.success(), "{editor} failed, so nothing was changed; set EDITOR to another editor");
         let unchanged = || {
             Profiles::text().and_then(|now| (now == original).then_some(()).context("the file was changed meanwhile"))

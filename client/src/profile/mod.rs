@@ -17,7 +17,12 @@ use crate::sources::Named;
 /// The profile that needs no entry.
 pub const HERE: &str = "here";
 /// The settings of known sites, by name.
-pub const PRESETS: [(&str, &str); 1] = [("aurora", include_str!("../../../configs/presets/aurora.toml"))];
+pub const PRESETS: [(&str, &str); 4] = [
+    ("aurora", include_str!("../../../configs/presets/aurora.toml")),
+    ("donau", include_str!("../../../configs/presets/donau.toml")),
+    ("pbs", include_str!("../../../configs/presets/pbs.toml")),
+    ("slurm", include_str!("../../../configs/presets/slurm.toml")),
+];
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]

@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use dialoguer::{Input, Password, Select};
 pub use proxy::{Interrupts, Kind, Proxy, interrupt, is_editor};
 
+use crate::platform::TerminalModes;
+
 /// Text from a program or a cluster, without anything that a terminal would act on.
 pub fn harmless(text: &str) -> Cow<'_, str> {
     let acts = |letter: char| letter.is_control() && letter != '\n' && letter != '\t';
@@ -100,18 +102,18 @@ pub async fn interruptible<T>(task: impl Future<Output = Result<T>>) -> Result<T
 }
 
 /// Puts the terminal back as it was when this is dropped, even if a thread is still reading from it.
-pub struct Modes(Option<rustix::termios::Termios>);
+pub struct Modes(Option<TerminalModes>);
 
 impl Modes {
     pub fn save() -> Self {
-        Self(rustix::termios::tcgetattr(std::io::stdin()).ok())
+        Self(TerminalModes::read())
     }
 }
 
 impl Drop for Modes {
     fn drop(&mut self) {
         if let Some(modes) = &self.0 {
-            let _ = rustix::termios::tcsetattr(std::io::stdin(), rustix::termios::OptionalActions::Now, modes);
+            modes.restore();
             let _ = console::Term::stderr().show_cursor();
         }
     }

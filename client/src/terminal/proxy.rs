@@ -6,8 +6,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{oneshot, watch};
+
+use crate::platform::{self, Interrupt};
 
 static PROXY: OnceLock<Proxy> = OnceLock::new();
 static INTERRUPTS: LazyLock<watch::Sender<()>> = LazyLock::new(Default::default);
@@ -104,11 +105,11 @@ pub fn interrupt() {
 }
 
 /// Ctrl-C, or an editor's stop button.
-pub struct Interrupts(Signal, watch::Receiver<()>);
+pub struct Interrupts(Interrupt, watch::Receiver<()>);
 
 impl Interrupts {
     pub fn new() -> Result<Self> {
-        Ok(Self(signal(SignalKind::interrupt())?, INTERRUPTS.subscribe()))
+        Ok(Self(platform::interrupts()?, INTERRUPTS.subscribe()))
     }
 
     pub async fn next(&mut self) {

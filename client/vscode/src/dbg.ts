@@ -1,8 +1,8 @@
 // Runs dbg outside a debug session.
 
 import { spawn } from "node:child_process";
-import { existsSync } from "node:fs";
-import { homedir } from "node:os";
+import { existsSync, readdirSync } from "node:fs";
+import { homedir, machine } from "node:os";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import * as vscode from "vscode";
@@ -20,6 +20,12 @@ export interface Profile {
 
 export const log = vscode.window.createOutputChannel("dbg");
 
+/** The portable builds that come with the extension. */
+const BUILDS = join(__dirname, "../builds");
+
+/** Lets any dbg put those on a cluster. */
+export const VARIABLES = { DBG_BUILDS: process.env.DBG_BUILDS ?? BUILDS };
+
 export function executable(): string {
   const chosen = vscode.workspace.getConfiguration("dbg").get<string>("path")?.replace(/^~/, homedir());
   const folders = [
@@ -27,7 +33,12 @@ export function executable(): string {
     join(homedir(), ".cargo/bin"),
     join(homedir(), ".local/bin"),
   ];
-  const found = (chosen ? [chosen] : folders.map((folder) => join(folder, "dbg"))).find(existsSync);
+  const name = process.platform === "win32" ? "dbg.exe" : "dbg";
+  const own = existsSync(BUILDS)
+    ? readdirSync(BUILDS).filter((file) => file.endsWith(`-${process.platform}-${machine()}`))
+    : [];
+  const usual = [...folders.map((folder) => join(folder, name)), ...own.map((file) => join(BUILDS, file))];
+  const found = (chosen ? [chosen] : usual).find(existsSync);
   if (!found) throw new Error(`${chosen || "dbg"} was not found. Install dbg, or name it in the setting dbg.path.`);
   return found;
 }
@@ -37,7 +48,11 @@ export function run(
   words: string[],
   options: { onLine?: (line: string) => void; signal?: AbortSignal } = {},
 ): Promise<string> {
-  const child = spawn(executable(), ["__editor", ...words], { signal: options.signal, killSignal: "SIGINT" });
+  const child = spawn(executable(), ["__editor", ...words], {
+    env: { ...process.env, ...VARIABLES },
+    signal: options.signal,
+    killSignal: "SIGINT",
+  });
   const printed: string[] = [];
   const errors: string[] = [];
   child.stdin.on("error", () => {});

@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import * as vscode from "vscode";
 import { Clusters } from "./clusters";
-import { executable, log, messageOf, profiles, run, type Profile } from "./dbg";
+import { executable, log, messageOf, profiles, run, type Profile, VARIABLES } from "./dbg";
 import { dynamicConfigurations, openLaunchForm, start } from "./launch";
 import { Panels } from "./panels";
 import { ask, plain, type Question } from "./questions";
@@ -94,6 +94,7 @@ export function activate(context: vscode.ExtensionContext): void {
       createDebugAdapterDescriptor: (session) =>
         new vscode.DebugAdapterExecutable(executable(), ["dap"], {
           cwd: session.workspaceFolder?.uri.fsPath ?? homedir(),
+          env: VARIABLES,
         }),
     }),
     vscode.debug.registerDebugAdapterTrackerFactory("dbg", {

@@ -6,6 +6,7 @@ mod chunks;
 mod listing;
 mod pace;
 mod plan;
+mod platform;
 mod receive;
 mod send;
 mod wire;

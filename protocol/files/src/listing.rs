@@ -1,15 +1,14 @@
 //! What a folder holds, without what its ignore files name.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use ignore::{WalkBuilder, WalkState};
 use serde::{Deserialize, Serialize};
+
+use crate::platform;
 
 /// Starts the name of a file that is still being written.
 pub const PARTIAL: &str = ".dbg-partial-";
@@ -20,11 +19,11 @@ pub struct Name(#[serde(with = "serde_bytes")] Vec<u8>);
 
 impl Name {
     pub fn of(path: &Path) -> Self {
-        Self(path.as_os_str().as_bytes().into())
+        Self(platform::bytes_of(path))
     }
 
     pub fn path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.0))
+        platform::path_of(&self.0)
     }
 
     /// Where the file is written before it takes its place.
@@ -34,7 +33,7 @@ impl Name {
     }
 
     pub fn is_partial(&self) -> bool {
-        self.path().file_name().is_some_and(|name| name.as_bytes().starts_with(PARTIAL.as_bytes()))
+        self.path().file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
     }
 }
 
@@ -60,6 +59,13 @@ pub enum Kind {
 pub struct Time(pub i64, pub u32);
 
 impl Time {
+    pub fn of(time: SystemTime) -> Self {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH);
+        let nanoseconds =
+            since.map_or_else(|before| -(before.duration().as_nanos() as i128), |own| own.as_nanos() as i128);
+        Self(nanoseconds.div_euclid(1_000_000_000) as i64, nanoseconds.rem_euclid(1_000_000_000) as u32)
+    }
+
     /// Some file systems keep less of a time than they were given.
     pub fn survives_as(self, stored: Self) -> bool {
         let cut = |unit: u32| stored.1 == self.1 / unit * unit;
@@ -142,7 +148,6 @@ fn describe(root: &Path, found: &ignore::DirEntry) -> anyhow::Result<Option<Entr
         kind if kind.is_symlink() => Kind::Link(Name::of(&found.path().read_link()?)),
         _ => Kind::Special,
     };
-    let (name, modified) =
-        (Name::of(found.path().strip_prefix(root)?), Time(metadata.mtime(), metadata.mtime_nsec() as u32));
-    Ok(Some(Entry { name, kind, mode: metadata.mode() & 0o777, modified }))
+    let (name, modified) = (Name::of(found.path().strip_prefix(root)?), Time::of(metadata.modified()?));
+    Ok(Some(Entry { name, kind, mode: platform::mode_of(&metadata), modified }))
 }

@@ -2,21 +2,20 @@
 //! through a handle that cannot leave the folder, and the rules are checked again here.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, OpenOptions};
 use dbg_protocol::relay::CopyRules;
-use rustix::fs::{RenameFlags, renameat_with};
 
 use crate::Summary;
 use crate::chunks::{Fingerprint, chunks};
 use crate::listing::{Entry, Kind, Name, Time, list};
 use crate::plan::{is_same, may_replace};
+use crate::platform;
 use crate::wire::Step;
 
 pub struct Target {
@@ -116,7 +115,7 @@ impl Target {
         let partial = entry.name.partial();
         let partial = file_name(&partial)?;
         let _ = folder.remove_file(partial);
-        folder.symlink_contents(target.path(), partial)?;
+        platform::link(&folder, target.path(), partial)?;
         let time =
             || Some(cap_fs_ext::SystemTimeSpec::Absolute(cap_std::time::SystemTime::from_std(entry.modified.system())));
         cap_fs_ext::DirExt::set_symlink_times(&*folder, partial, time(), time())?;
@@ -150,7 +149,7 @@ impl Target {
             Step::Reuse(fingerprint) => {
                 let (file, offset, length) = lock(&self.chunks).get(&fingerprint)?.clone();
                 let mut bytes = vec![0; length];
-                file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+                platform::read_at(&file, &mut bytes, offset).map(|()| bytes)
             }
             step => {
                 let (entry, draft) = current.take()?;
@@ -184,7 +183,7 @@ impl Target {
             set_stamp(&draft.file, entry)?;
             let (folder, name) = (&*draft.folder, file_name(&entry.name)?);
             // Most files are new. Where the file system lacks this call, the name is looked up first.
-            if renameat_with(folder, &draft.name, folder, name, RenameFlags::NOREPLACE).is_ok() {
+            if platform::rename_if_new(folder, &draft.name, name) {
                 return Ok(Some(()));
             }
             self.make_way(folder, entry)?.then(|| folder.rename(&draft.name, folder, name)).transpose()
@@ -212,7 +211,7 @@ impl Target {
             () if old.is_symlink() => Kind::Link(Name::of(&folder.read_link_contents(path)?)),
             () => Kind::Special,
         };
-        let old = Entry { kind, modified: Time(old.mtime(), old.mtime_nsec() as u32), ..entry.clone() };
+        let old = Entry { kind, modified: Time::of(old.modified()?.into_std()), ..entry.clone() };
         match () {
             () if is_same(entry, &old) => lock(&self.summary).unchanged += 1,
             () if !may_replace(entry, &old, self.rules) => lock(&self.summary).kept.push(entry.name.to_string()),
@@ -223,9 +222,10 @@ impl Target {
         Ok(false)
     }
 
+    /// Windows has no modes, and sets no time through a handle that is only for reading.
     fn stamp(&self, entry: &Entry) -> io::Result<()> {
         let is_plain = self.folder.symlink_metadata(entry.name.path()).is_ok_and(|old| old.is_dir() || old.is_file());
-        if is_plain { set_stamp(&self.folder.open(entry.name.path())?.into_std(), entry) } else { Ok(()) }
+        if is_plain && cfg!(unix) { set_stamp(&self.folder.open(entry.name.path())?.into_std(), entry) } else { Ok(()) }
     }
 
     /// The ignore files may be new, so what they name now is spared.
@@ -255,7 +255,7 @@ impl Target {
 impl Draft {
     fn start(folder: Arc<Dir>, entry: &Entry) -> io::Result<Self> {
         let name = file_name(&entry.name.partial())?.to_owned();
-        let create = || folder.open_with(&name, OpenOptions::new().write(true).create_new(true).mode(0o600));
+        let create = || folder.open_with(&name, platform::private(OpenOptions::new().write(true).create_new(true)));
         // What an earlier copy left stays readable through its open handle.
         let file = match create() {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => folder.remove_file(&name).and_then(|()| create()),
@@ -266,7 +266,7 @@ impl Draft {
 }
 
 fn set_stamp(file: &File, entry: &Entry) -> io::Result<()> {
-    file.set_permissions(Permissions::from_mode(entry.mode & 0o777))?;
+    platform::set_mode(file, entry.mode)?;
     file.set_modified(entry.modified.system())
 }
 
@@ -274,8 +274,10 @@ fn file_name(name: &Name) -> io::Result<&Path> {
     name.path().file_name().map(Path::new).ok_or_else(|| io::Error::other("that is no file's name"))
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]
