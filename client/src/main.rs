@@ -1,4 +1,5 @@
 //! The `dbg` executable. On a desktop it is the client; on a cluster it is also each other part.
+#![cfg_attr(not(target_os = "linux"), allow(unused, reason = "there, nothing calls what serves a job"))]
 
 mod cli;
 mod connection;
