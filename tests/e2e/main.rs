@@ -17,6 +17,7 @@ mod interposer;
 mod launch;
 mod limits;
 mod login;
+mod manual;
 mod profiles;
 mod reports;
 mod scale;
