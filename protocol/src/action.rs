@@ -139,6 +139,10 @@ pub enum Query {
     Addresses {
         depth: u32,
     },
+    /// As `Stack`, but with the outermost frames too. One frame stands for those between.
+    StackEnds {
+        depth: u32,
+    },
     /// The rank's resident memory, to two digits.
     Footprint,
     /// As `Variables`, but for a report: see `Veil`.

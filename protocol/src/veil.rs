@@ -5,8 +5,7 @@ use std::ffi::OsString;
 /// A shorter value is sought only as a whole string or word, since it could be part of anything.
 const DISTINCT: usize = 8;
 const SHORTEST: usize = 3;
-/// A string may be shown cut short, or with escapes. So many letters are enough to know it by.
-const START: usize = 12;
+const MAX_REPEATS: usize = 4096;
 
 /// The longest values come first, each with what stands for it.
 pub struct Veil(Vec<(String, String)>);
@@ -27,22 +26,20 @@ impl Veil {
     /// For a value of the program's. Only its strings are changed, and never a number.
     pub fn value(&self, text: &str) -> String {
         let Some((head, strings)) = text.find(['"', '\'']).map(|at| text.split_at(at)) else { return text.into() };
-        let mut strings = self.replace(strings, |value| value.parse::<f64>().is_err());
-        for (value, name) in &self.0 {
-            strings = strings.replace(&format!("\"{value}\""), &format!("\"{name}\""));
-            strings = strings
-                .replace(&format!("'{value} "), &format!("'{name} "))
-                .replace(&format!("'{value}'"), &format!("'{name}'"));
-            // What is left of one that was cut short or escaped.
-            let is_plain = |letter: char| letter.is_ascii_graphic() && !"\"\\".contains(letter) || letter == ' ';
-            let plain = value.split(|letter| !is_plain(letter)).next().unwrap_or_default();
-            let start =
-                if plain == value { plain.get(..4 * START) } else { plain.get(..START).or(plain.get(..DISTINCT)) };
-            if let Some(at) = start.and_then(|start| strings.find(start)) {
-                strings.replace_range(at.., &format!("{name}…"));
-            }
-        }
-        format!("{head}{strings}")
+        let strings = self.replace(strings, |value| value.parse::<f64>().is_err());
+        // What is left may be written with escapes or repeats, or be a copy that was cut short.
+        let ends = strings_in(&strings);
+        let is_shown = |(value, _): &&(String, String)| {
+            let (value, is_distinct) = (value.as_bytes(), value.len() >= DISTINCT);
+            let holds = |own: &[u8]| is_distinct && own.windows(value.len()).any(|part| part == value);
+            let ends_in_start =
+                |own: &[u8]| (DISTINCT..=value.len().min(own.len())).any(|length| own.ends_with(&value[..length]));
+            ends.iter()
+                .flat_map(|own| own.split(|&byte| byte == 0))
+                .map(<[u8]>::trim_ascii_end)
+                .any(|own| own == value || holds(own) || ends_in_start(own))
+        };
+        self.0.iter().find(is_shown).map_or(format!("{head}{strings}"), |(_, name)| name.clone())
     }
 
     /// A launcher's options and `env` give ranks variables that this process lacks.
@@ -78,6 +75,36 @@ impl Veil {
     }
 }
 
+/// The bytes of the strings in a value as gdb writes it: each quoted piece, and each with those that it continues.
+fn strings_in(text: &str) -> Vec<Vec<u8>> {
+    let (mut all, mut joined, mut rest) = (Vec::new(), Vec::new(), text.as_bytes());
+    while let Some(start) = rest.iter().position(|byte| b"\"'".contains(byte)) {
+        if &rest[..start] != b", " {
+            joined.clear();
+        }
+        let (quote, mut piece) = (rest[start], Vec::new());
+        rest = &rest[start + 1..];
+        while let Some(&byte) = rest.split_off_first().filter(|&&byte| byte != quote) {
+            piece.push(if byte == b'\\' { escaped(&mut rest) } else { byte });
+        }
+        if let Some((count, after)) =
+            str::from_utf8(rest).ok().and_then(|rest| rest.strip_prefix(" <repeats ")?.split_once(" times>"))
+        {
+            (piece, rest) = (piece.repeat(count.parse().unwrap_or(1).min(MAX_REPEATS)), after.as_bytes());
+        }
+        joined.extend(&piece);
+        all.extend([piece, joined.clone()]);
+    }
+    all
+}
+
+/// Takes what follows a backslash.
+fn escaped(rest: &mut &[u8]) -> u8 {
+    let octal = rest.get(..3).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
+    let letter = rest.split_off(..if octal.is_some() { 3 } else { 1 }).map_or(0, |taken| taken[0]);
+    octal.unwrap_or(b"abtnvfr".iter().position(|&own| own == letter).map_or(letter, |position| 7 + position as u8))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -85,18 +112,28 @@ mod tests {
     #[test]
     fn values_are_hidden_in_every_form_and_numbers_stay() {
         let long = "0123456789abcdef".repeat(20);
-        let variables =
-            [("PIN", "4711"), ("KEY", "hunter2hunter2"), ("LONG", &long), ("ODD", "pass-word\"x"), ("ID", "12345678")];
+        let variables = [
+            ("PIN", "4711"),
+            ("KEY", "hunter2hunter2"),
+            ("LONG", &long),
+            ("ODD", "pa\"ss\\wo\trd"),
+            ("ID", "12345678"),
+            ("RUN", "keyAAAAAAAAAAAAend"),
+            ("WORK", "/scratch/ada"),
+        ];
         let veil = Veil::new(variables.map(|(name, value)| (name.into(), value.into())));
         for (shown, veiled) in [
-            (r#"0x10 "4711""#, r#"0x10 "<$PIN>""#),
-            ("'4711    '", "'<$PIN>    '"),
+            (r#"0x10 "4711""#, "<$PIN>"),
+            ("'4711', ' ' <repeats 20 times>", "<$PIN>"),
             (
                 r#"{url = "a:hunter2hunter2@b", n = 4711, x = 0.12345678}"#,
                 r#"{url = "a:<$KEY>@b", n = 4711, x = 0.12345678}"#,
             ),
-            (&format!("\"{}\"...", &long[..200]), "\"<$LONG>…"),
-            (r#""pass-word\"x""#, "\"<$ODD>…"),
+            (&format!("\"{}\"...", &long[..200]), "<$LONG>"),
+            (r#""hunter2hun\000\377x""#, "<$KEY>"),
+            (r#""pa\"ss\\wo\trd""#, "<$ODD>"),
+            (r#"0x10 "key", 'A' <repeats 12 times>, "end""#, "<$RUN>"),
+            (r#""/scratch/input""#, r#""/scratch/input""#),
             ("12345678", "12345678"),
         ] {
             assert_eq!(veil.value(shown), veiled);

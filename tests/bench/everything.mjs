@@ -80,21 +80,16 @@ async function commands(way, ask) {
   for (const line of ["next", "step", "nexti", "stepi", "until", "finish"])
     await time(way, line, () => ask(line), again);
   await again();
+  for (const line of ["up", "down"])
+    await time(
+      way,
+      line,
+      () => ask(line),
+      () => ask("frame 1"),
+    );
+  await ask("frame 0");
   for (const line of [
-    ...[
-      "ranks",
-      "why",
-      "bt",
-      "bt all",
-      "bt full 5",
-      "frame",
-      "up",
-      "down",
-      "info threads",
-      "thread 1",
-      "list",
-      "disassemble",
-    ],
+    ...["ranks", "why", "bt", "bt all", "bt full 5", "frame", "info threads", "thread 1", "list", "disassemble"],
     ...[
       "info sharedlibrary",
       "info locals",
@@ -128,7 +123,7 @@ async function commands(way, ask) {
   await time(
     way,
     "watch",
-    () => ask(`watch ${number}`),
+    () => ask("watch -l *(int *) $sp"),
     () => ask("delete"),
   );
   await ask("delete");

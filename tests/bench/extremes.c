@@ -21,7 +21,11 @@ static void work(struct mesh *mesh, int step) {
 
 static int descend(struct mesh *mesh, int depth) {
     if (depth > 0) return descend(mesh, depth - 1) + 1;
-    for (int step = 0;; step++) work(mesh, step);
+    for (int step = 0;; step++) {
+        work(mesh, step);
+        /* Once no breakpoint stops them, thousands of ranks must leave the processors to dbg. */
+        if (step > 1000) sleep(1);
+    }
 }
 
 static void *idle(void *none) {

@@ -64,6 +64,13 @@ fn the_original_fault_is_reported_whoever_handles_it() {
     ] {
         assert_has_all(&home.fails(&format!("dbg --offline {RUN} {way}")), &["dbg: Crash of rank 1 on ", &headline]);
     }
+    assert_has_all(
+        &home.ok("dbg open $(grep -l deeper.at dbg-*.html) --batch -ex bt"),
+        &[" further frames)", "main at night.c"],
+    );
+    home.ok("gcc -g -o again -x c - <<<'int main(int count) { return count > 1 ? *(int *) 0 : 0; }'");
+    let said = home.ok("dbg --offline mpirun.mpich -n 2 sh -c './again; ./again; ./again $(seq $PMI_RANK); true'");
+    assert_has_all(&said, &["dbg: Crash of rank 1 on ", "SIGSEGV"]);
     home.assert_nothing_left();
 }
 
@@ -120,6 +127,7 @@ fn a_job_runs_where_dbg_cannot() {
         (format!("dbg --offline --debugger /none {RUN} healthy"), "The job is not watched"),
         ("dbg --offline ./nested".into(), "put dbg in front of that launcher"),
         (format!("dbg --offline --ex 'break night.c:9999' {RUN} healthy"), "is left out: No line 9999"),
+        (format!("dbg --offline --ex 'break mian' {RUN} healthy"), "the program has no such place"),
     ] {
         assert_has_all(&home.ok(&line), &[cause, "rank 0 is done", "rank 1 is done"]);
     }
@@ -177,7 +185,7 @@ fn breakpoints_log_points_and_nans_are_recorded_and_passed() {
         "--ex 'break {store} ranks 2 if cell == 2' --ex 'dprintf {store},\"cell %d\",cell' --ex 'catch nan' --ex 'print rank * 10' --ex continue"
     );
     let said = home.ok(&format!("dbg --offline -o r.txt {orders} {RUN} nan"));
-    assert_has_all(&said, &["rank 1 is done", "The report is in"]);
+    assert_has_all(&said, &["rank 1 is done", "new NaN", "The report is in"]);
     let (stop, nan) = (
         format!("Stop of rank 2: breakpoint 1 in store at {store}"),
         format!("new NaN (breakpoint 3) in main at {}", at("night.c", "NAN")),

@@ -211,7 +211,7 @@ impl Screen {
                 if group.failed {
                     object["failed"] = true.into();
                 }
-                group.data.clone().map(|(key, data)| object[key] = data);
+                group.data.iter().for_each(|(key, data)| object[key] = data.clone());
                 object
             };
             groups.iter().map(group).collect()
@@ -224,7 +224,7 @@ impl Screen {
                 .map(|(label, values)| json!({"display": label, "groups": groups(values)}))
                 .collect();
         }
-        shown.data.clone().map(|(key, data)| object[key] = data);
+        shown.data.iter().for_each(|(key, data)| object[key] = data.clone());
         let first_failure = shown.groups.iter().find(|group| group.failed).map(|group| &group.text);
         for (name, text) in [("text", shown.note.as_ref()), ("error", shown.error.as_ref().or(first_failure))] {
             if let Some(text) = text {

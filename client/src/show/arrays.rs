@@ -35,8 +35,9 @@ pub fn words(Summary { figures, extremes, first_bad, is_complex, .. }: &Summary)
     let mut text = counted(figures.count(), "element", "elements") + if *is_complex { ", by modulus" } else { "" };
     if let Some([min, max]) = extremes {
         let mean: f64 = format!("{:.9e}", figures.mean.0).parse().unwrap_or(figures.mean.0);
-        text +=
-            &format!(", min {} at {}, max {} at {}, mean {mean:?}", min.text, min.subscript, max.text, max.subscript);
+        // Zeros in place of the digits that are left out would pass for exact.
+        let mean = if mean.abs() < 1e10 { format!("{mean:?}") } else { format!("{mean:e}") };
+        text += &format!(", min {} at {}, max {} at {}, mean {mean}", min.text, min.subscript, max.text, max.subscript);
     }
     if let Some(bad) = first_bad {
         let (nans, infinities) =

@@ -14,7 +14,7 @@ use crate::hub::Hub;
 use crate::report::format::{Event, Frame, Group, Kind, Report, Shares, Thread, Variable, shares};
 use crate::show;
 
-const DEPTH: u32 = 100;
+const DEPTH: u32 = 60;
 /// Variables are read in so many of the user's frames, on so many ranks of so many groups.
 const SAMPLED_FRAMES: u32 = 12;
 const SAMPLED_RANKS: usize = 4;
@@ -35,7 +35,7 @@ pub async fn census(hub: &Hub) -> Result<(Groups<String>, Groups<State>)> {
 /// Without its title, time and verdict.
 pub async fn event(hub: &Hub, veil: &Veil, kind: Kind, focus: &RankSet, states: &Groups<State>) -> Result<Event> {
     let stopped = states.ranks_where(State::is_stopped);
-    let stacks = hub.ask(stopped.clone(), Query::Stack { depth: DEPTH, all_threads: false }).await?;
+    let stacks = hub.ask(stopped.clone(), Query::StackEnds { depth: DEPTH }).await?;
     let mut groups = grouped(states, &stacks);
     groups.sort_by_key(|group| (&group.ranks.0 & focus).is_empty());
     let (threads, memory) = match kind {

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::destination::Destination;
 use super::{Preparation, capture, say};
 use crate::cli::{OnDeadlock, Unattended};
-use crate::hub::{Hub, ToConsole, refusal};
+use crate::hub::{Hub, Placed, ToConsole, refusal};
 use crate::report::format::{self, Kind, Report, Share, shares};
 use crate::report::text;
 use crate::show::places;
@@ -101,7 +101,11 @@ impl Watchman {
             let due = self.limit.and_then(|(_, due)| due);
             let message = tokio::select! {
                 message = self.messages.recv() => message,
-                _ = self.requests.recv(), if is_ready => {
+                _ = self.requests.recv() => {
+                    if !is_ready {
+                        say("There is no snapshot yet: not all ranks have come to their program.");
+                        continue;
+                    }
                     self.snapshot(Kind::Snapshot, "Snapshot, on request".into(), None).await?;
                     continue;
                 }
@@ -173,8 +177,14 @@ impl Watchman {
     async fn prepare(&mut self, preparations: Vec<Preparation>, states: &Groups<State>) -> Result<()> {
         for Preparation { line, ranks, command } in preparations {
             let reply = self.hub.request(ranks.unwrap_or(states.ranks()), command).await;
-            let outcome =
-                reply.and_then(|reply| if let Reply::Answers(answers) = reply { refusal(&answers) } else { Ok(()) });
+            let outcome = reply.and_then(|reply| match reply {
+                Reply::Answers(answers) => refusal(&answers),
+                Reply::Breakpoint(row, answers) if Placed::new(row.clone(), &answers).is_pending() => {
+                    say(&format!("`{line}`: the program has no such place, so it waits for a library that has."));
+                    Ok(())
+                }
+                _ => Ok(()),
+            });
             if let Err(error) = outcome {
                 self.report.notes.push(format!("`{line}` was left out: {error:#}"));
                 say(&format!("`{line}` is left out: {error:#}"));
@@ -210,6 +220,9 @@ impl Watchman {
         if !hits.is_empty() && count < MAX_STOPS {
             let stop = |(ranks, state): (&RankSet, &State)| format!("{}: {}", named(ranks), first_line(state));
             let title = format!("Stop of {}", Vec::from_iter(states.only(&hits).iter().take(3).map(stop)).join("; "));
+            if count == 0 || !reasons(Reason::is_fault).is_empty() {
+                say(&title);
+            }
             self.record(Kind::Breakpoint, title, &hits, &states.only(&hits), None).await?;
         }
         // One NaN makes many, and a breakpoint that is met for ever would take the job's time.

@@ -89,19 +89,26 @@ fn take(wrapper: &Socket, porter: &Porter, runtime: &Handle) -> Result<()> {
     let tell = |event| events.send(event).map_err(|_| anyhow!("the job is being ended"));
     let on_node = |error| anyhow!("{}: {error:#}", host_name());
     tell(Intake::Arrived(arrival, descriptors))?;
-    let outcome = (|| {
+    let outcome: Result<()> = (|| {
         let variables = runtime.block_on(chooser.prepare(rank, root, named.as_deref(), scripted)).map_err(on_node)?;
         ptrace::seize(root).map_err(|error| anyhow!("cannot trace rank {rank}: {error}. {}", why_untraceable(root)))?;
         wrapper.send(&variables, &[])?;
-        let pid = follow(root, named.as_deref(), !is_unattended)
-            .map_err(|cause| anyhow!("rank {rank} on {} {cause}", host_name()))?;
-        if let Some(Err(error)) = preloader.as_ref().map(|preloader| preloader.add_to(pid)) {
-            tell(Intake::Remark(rank, format!("MPI calls are not observed, so `why` can prove less: {error:#}")))?;
+        let first = follow(root, named.as_deref(), !is_unattended);
+        let mut pid = first.map_err(|cause| anyhow!("rank {rank} on {} {cause}", host_name()))?;
+        loop {
+            if let Some(Err(error)) = preloader.as_ref().map(|preloader| preloader.add_to(pid)) {
+                tell(Intake::Remark(rank, format!("MPI calls are not observed, so `why` can prove less: {error:#}")))?;
+            }
+            let debugger = runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?;
+            let program = sys::process::Handle::of(pid).filter(|_| *is_unattended && pid != root);
+            sys::process::send(pid, Signal::STOP);
+            let _ = ptrace::detach(pid, 0);
+            tell(Intake::AtProgram(rank, Handover(pid), debugger))?;
+            let Some(next) = program.and_then(|program| next_run(root, named.as_deref(), program)) else {
+                return Ok(());
+            };
+            pid = next;
         }
-        let debugger = runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?;
-        sys::process::send(pid, Signal::STOP);
-        let _ = ptrace::detach(pid, 0);
-        tell(Intake::AtProgram(rank, Handover(pid), debugger))
     })();
     if let Err(error) = outcome {
         tell(Intake::Failed(rank, format!("{error:#}")))?;
@@ -111,6 +118,17 @@ fn take(wrapper: &Socket, porter: &Porter, runtime: &Handle) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A script may run its program again. A rank is one process at a time, so a run beside the last is let go.
+fn next_run(root: i32, named: Option<&Path>, last: sys::process::Handle) -> Option<i32> {
+    loop {
+        let pid = follow(root, named, false).ok()?;
+        if last.has_ended() {
+            return Some(pid);
+        }
+        let _ = ptrace::detach(pid, 0);
+    }
 }
 
 fn follow(root: i32, named: Option<&Path>, may_kill: bool) -> Result<i32, String> {

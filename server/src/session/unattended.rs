@@ -41,11 +41,14 @@ impl Session {
     pub async fn begin_unattended(self: Arc<Self>) {
         let stalls = async {
             let progress = |job: &Job| (job.run.arrived.len(), job.run.states.ranks().len());
-            self.until(|job| !job.run.arrived.is_empty()).await;
+            // A script may take hours to come to its program.
+            self.until(|job| !job.run.states.is_empty()).await;
             while let before = { progress(&self.job.borrow()) }
                 && self.within(STRAGGLERS, |job| progress(job) != before).await
             {}
-            Err(anyhow::anyhow!(self.absentees().await.or_else(|| self.laggards()).unwrap_or_default()))
+            let missing = self.absentees().await.or_else(|| self.laggards()).unwrap_or_default();
+            self.change(|job| job.notices.push(format!("Some ranks may go unwatched: {missing}.")));
+            Ok(())
         };
         let started = tokio::select! { result = self.start_run() => result, result = stalls => result };
         match started {

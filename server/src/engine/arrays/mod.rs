@@ -8,6 +8,9 @@ pub use section::Section;
 
 pub const NO_NUMBERS: &str = "that is no array of integers, or of reals or complex numbers of single or double precision; `whatis` shows its type";
 
+/// The length of the last axis of a Fortran array of assumed size.
+pub const OPEN: u64 = 1 << 40;
+
 /// Without axes, it is one number.
 pub struct Layout {
     pub address: u64,

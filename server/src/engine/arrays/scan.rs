@@ -188,8 +188,12 @@ impl Scan {
         match &mut summary.extremes {
             _ if all.finite == 0 => {}
             Some([min, max]) => {
-                (all.min <= min.key.0).then(least).flatten().filter(|new| new.key < min.key).map(|new| *min = new);
-                (all.max >= max.key.0).then(most).flatten().filter(|new| new.key > max.key).map(|new| *max = new);
+                if let Some(new) = (all.min <= min.key.0).then(least).flatten().filter(|new| new.key < min.key) {
+                    *min = new;
+                }
+                if let Some(new) = (all.max >= max.key.0).then(most).flatten().filter(|new| new.key > max.key) {
+                    *max = new;
+                }
             }
             none => *none = least().zip(most()).map(Into::into),
         }

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Axis, Layout};
+use super::{Axis, Layout, OPEN};
 
 #[derive(Debug, PartialEq)]
 pub struct Section<'a> {
-    pub base: &'a str,
+    pub base: String,
     lengths: Vec<&'a str>,
     /// Each is one index, or from, to and perhaps a step, which may be empty.
     subscripts: Vec<Vec<&'a str>>,
@@ -41,10 +41,14 @@ impl<'a> Section<'a> {
             [scope, "", name] if is_name(scope) && is_name(name) => vec![text],
             ref parts => parts.to_vec(),
         };
-        let sliced = call(base)
-            .map(|(base, inside)| (base, Vec::from_iter(split(inside, ',').into_iter().map(range))))
-            .filter(|(base, subscripts)| !base.is_empty() && subscripts.iter().any(|parts| parts.len() > 1));
-        let (base, subscripts) = sliced.unwrap_or((base, Vec::new()));
+        // A component may follow the slice.
+        let (head, component) = base.split_at(base.rfind(')').map_or(base.len(), |at| at + 1));
+        let sliced = call(head)
+            .map(|(array, inside)| {
+                (format!("{array}{component}"), Vec::from_iter(split(inside, ',').into_iter().map(range)))
+            })
+            .filter(|(_, subscripts)| !head.starts_with('(') && subscripts.iter().any(|parts| parts.len() > 1));
+        let (base, subscripts) = sliced.unwrap_or((base.into(), Vec::new()));
         Self { base, lengths, subscripts }
     }
 
@@ -54,7 +58,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn select(&self, mut layout: Layout, integers: Vec<i64>) -> Result<Layout> {
-        let (base, mut integers) = (self.base, integers.into_iter());
+        let (base, mut integers) = (&self.base, integers.into_iter());
         let (given, has) = (self.subscripts.len(), layout.axes.len());
         ensure!(given == 0 || given == has, "{base} takes {has} subscripts, not {given}");
         for (parts, axis) in self.subscripts.iter().zip(&mut layout.axes) {
@@ -76,6 +80,8 @@ impl<'a> Section<'a> {
             layout.address = layout.address.wrapping_add_signed(from.wrapping_sub(lower).wrapping_mul(axis.stride));
             *axis = Axis { first: from, step, length: length as u64, stride: axis.stride.wrapping_mul(step) };
         }
+        let is_open = |axis: &Axis| axis.length.saturating_mul(axis.step.unsigned_abs()) > OPEN / 2;
+        ensure!(!layout.axes.iter().any(is_open), "the size of {base} is assumed; give its last bound, as in a(:,1:n)");
         for length in integers {
             let inner = layout.axes.last().map(|axis| axis.stride.saturating_mul(axis.length as i64));
             let length = u64::try_from(length).ok().with_context(|| format!("the length is {length}"))?;
@@ -96,10 +102,11 @@ mod tests {
 
     #[test]
     fn only_ranges_and_lengths_are_taken_from_the_expression() {
-        let parts = |text| (Section::parse(text).base, Section::parse(text).integers());
-        assert_eq!(parts("t(2)%a(:n(1), 3, ::2)"), ("t(2)%a", vec!["n(1)", "3", "2"]));
-        assert_eq!(parts("*p @ (n + 1)@m"), ("*p", vec!["(n + 1)", "m"]));
-        assert_eq!(parts("field(ns::id)"), ("field(ns::id)", vec![]));
-        assert_eq!(parts("(a ? b : c)"), ("(a ? b : c)", vec![]));
+        let parts = |text| format!("{} {:?}", Section::parse(text).base, Section::parse(text).integers());
+        assert_eq!(parts("t(2)%a(:n(1), 3, ::2)"), r#"t(2)%a ["n(1)", "3", "2"]"#);
+        assert_eq!(parts("t(2:3)%x"), r#"t%x ["2", "3"]"#);
+        assert_eq!(parts("*p @ (n + 1)@m"), r#"*p ["(n + 1)", "m"]"#);
+        assert_eq!(parts("field(ns::id)"), "field(ns::id) []");
+        assert_eq!(parts("(a ? b : c)"), "(a ? b : c) []");
     }
 }

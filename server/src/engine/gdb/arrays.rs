@@ -16,7 +16,7 @@ impl Debuggee {
         for text in section.integers() {
             integers.push(self.integer(text).await?);
         }
-        let mut scan = Scan::new(section.select(self.layout(section.base).await?, integers)?, view)?;
+        let mut scan = Scan::new(section.select(self.layout(&section.base).await?, integers)?, view)?;
         // That is far quicker than gdb, but has neither a GPU's memory nor that of a core file.
         let is_host = self.thread != super::cuda::THREAD && self.lane.is_none() && !self.process.is_own();
         let memory = Memory::of(self.process.pid).ok().filter(|_| is_host);
@@ -50,6 +50,7 @@ impl Debuggee {
     async fn layout(&mut self, base: &str) -> Result<Layout> {
         let name = self.type_of(base, true).await?.replace(" (&)", " ");
         let heading = name.lines().next().unwrap_or_default();
+        ensure!(!heading.contains("std::vector<bool") && !heading.ends_with("*)"), NO_NUMBERS);
         ensure!(!heading.contains("(:"), "{base} is not allocated");
         ensure!(
             ["@shared", "@local", "@constant"].iter().all(|space| !heading.contains(space)),

@@ -114,6 +114,7 @@ impl Debuggee {
     }
 
     async fn connect_to_stub(&mut self, terminal: &str, vdso: Option<u64>) -> Result<()> {
+        self.found_globals = Some(Default::default());
         optional(self.gdb.call("-target-disconnect").await)?;
         let debug_folders = self.hide_debug_files().await?;
         self.gdb.call(&format!("-target-select remote {terminal}")).await?;

@@ -1,5 +1,6 @@
 //! The task of one rank: takes actions one at a time, and follows gdb's news.
 
+use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -44,6 +45,8 @@ pub struct Debuggee {
     pub progress: Progress,
     pub libraries: Libraries,
     pub breakpoints: Breakpoints,
+    /// An assistant's searches for globals, by their patterns. They hold for all ranks that have the same files.
+    pub found_globals: Option<HashMap<String, Value>>,
     /// What gdb has warned of since the last record of another kind.
     pub warnings: String,
 }
@@ -288,7 +291,9 @@ impl Debuggee {
             Query::Format { format, arguments } => {
                 Ok(Answer::Text(self.printf(&format, &arguments).await?.trim_end_matches('\n').into()))
             }
-            Query::Footprint | Query::VeiledVariables(_) => Ok(Answer::Unavailable("under gdb".into())),
+            Query::Footprint | Query::StackEnds { .. } | Query::VeiledVariables(_) => {
+                Ok(Answer::Unavailable("under gdb".into()))
+            }
             Query::SourceFiles => self.source_files().await,
             Query::Libraries => Ok(self.list_libraries()),
             Query::SelectThread(thread, lane) => self.select_thread(thread, lane).await,

@@ -93,6 +93,7 @@ impl Debuggee {
             progress: Default::default(),
             libraries: Libraries::new(executable.clone(), root.clone(), eager),
             breakpoints: Default::default(),
+            found_globals: None,
             warnings: String::new(),
         };
         match &debugger.family {

@@ -151,11 +151,17 @@ impl Debuggee {
     /// One more than are shown, if there are more.
     pub async fn globals(&mut self, pattern: &str) -> Result<Vec<Global>> {
         let filter = if pattern.is_empty() { String::new() } else { format!("--name {}", quote(pattern)) };
-        let listed = self
-            .gdb
-            .call(&format!("-symbol-info-variables {filter}"))
-            .await
-            .context("listing globals needs gdb 10 or later")?;
+        let listed = match self.found_globals.as_ref().and_then(|found| found.get(pattern)) {
+            Some(listed) => listed.clone(),
+            None => self
+                .gdb
+                .call(&format!("-symbol-info-variables {filter}"))
+                .await
+                .context("listing globals needs gdb 10 or later")?,
+        };
+        self.found_globals
+            .iter_mut()
+            .for_each(|found| _ = found.entry(pattern.into()).or_insert_with(|| listed.clone()));
         self.read_cpp_library().await?;
         let is_users = |file: &&Value| {
             file.text("fullname").is_some_and(|path| path.starts_with('/') && !code::is_system_source(path))

@@ -1,6 +1,6 @@
 //! Stacks, threads, registers, memory and instructions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::action::{FrameChoice, Query, Scene, Scope};
@@ -42,6 +42,7 @@ impl Debuggee<'_> {
                 Answer::Addresses(self.frames(tid).take(*depth.max(&1) as usize).map(|frame| frame.pc).collect())
             }
             Query::Threads => self.threads(),
+            Query::StackEnds { depth } => Answer::Stack(self.stack_ends(tid, *depth)),
             Query::Footprint => {
                 let status = self.tracee.process().and_then(|process| process.status().ok());
                 let size = status.and_then(|status| status.vmrss).context("it has no memory")?.div_ceil(1024);
@@ -115,6 +116,23 @@ impl Debuggee<'_> {
             truncated: frames.next().is_some(),
             home: if tid == self.selection.tid { self.selection.home as u32 } else { 0 },
         }
+    }
+
+    fn stack_ends(&self, tid: i32, depth: u32) -> Stack {
+        const OUTERMOST: usize = 20;
+        const MAX_DEPTH: usize = 5_000_000;
+        let (mut stack, mut rest) = (self.stack(tid, depth), self.frames(tid).skip(depth as usize));
+        let (mut last, mut between) = (VecDeque::new(), 0);
+        for frame in rest.by_ref().take(MAX_DEPTH) {
+            last.push_back(frame);
+            between += usize::from(last.len() > OUTERMOST && last.pop_front().is_some());
+        }
+        let gap =
+            dbg_protocol::state::Frame { function: Some(format!("({between} further frames)")), ..Default::default() };
+        stack.frames.extend(
+            (between > 0).then_some(gap).into_iter().chain(last.iter().map(|frame| self.tracee.describe(frame))),
+        );
+        Stack { truncated: rest.next().is_some(), ..stack }
     }
 
     fn threads(&self) -> Answer {

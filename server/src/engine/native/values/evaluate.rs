@@ -53,6 +53,12 @@ impl Sight<'_> {
             },
             Expression::Unary("!", operand) => Ok(self.truth_value(!self.holds(operand)?)),
             Expression::Unary(sign, operand) => self.unary(sign, &self.evaluate(operand)?),
+            Expression::Binary("@", first, count) => {
+                let Value::Stored(element, address) = self.evaluate(first)? else { return Err(Declined) };
+                let length = u64::try_from(self.integer(&self.evaluate(count)?)?).ok().filter(|&length| length > 0);
+                let axes = vec![Axis { lower: 0, length: length.ok_or(Declined)?, stride: size_of_target(element)? }];
+                Ok(Value::Array(Array { whole: None, element, address, axes }))
+            }
             Expression::Binary("&&", left, right) => Ok(self.truth_value(self.holds(left)? && self.holds(right)?)),
             Expression::Binary("||", left, right) => Ok(self.truth_value(self.holds(left)? || self.holds(right)?)),
             Expression::Binary(sign, left, right) => self.binary(sign, &self.evaluate(left)?, &self.evaluate(right)?),

@@ -18,6 +18,7 @@ use gimli::constants::*;
 pub use parse::{Expression, parse};
 
 use super::tracee::{Frame, Locator, Tracee};
+use crate::engine::arrays::OPEN;
 use crate::symbols::{Bound, Dimension, Entry, Kind, Language, Type, nested};
 
 /// Fortran allows 15.
@@ -68,13 +69,22 @@ pub struct Sight<'a> {
     language: Language,
     /// There is no gdb to ask, so a right answer is given even where gdb would word it otherwise.
     pub is_last_resort: bool,
+    /// An array of assumed size has the length `OPEN`, and is not declined.
+    pub takes_open_arrays: bool,
     /// The memory that has been read, which is what a watchpoint has to watch.
     pub reads: RefCell<Vec<Range<u64>>>,
 }
 
 impl<'a> Sight<'a> {
     pub fn new(tracee: &'a Tracee, frame: &'a Frame) -> Self {
-        Self { tracee, frame, language: frame.language(), is_last_resort: false, reads: RefCell::default() }
+        Self {
+            tracee,
+            frame,
+            language: frame.language(),
+            is_last_resort: false,
+            takes_open_arrays: false,
+            reads: RefCell::default(),
+        }
     }
 
     pub fn is_fortran(&self) -> bool {
@@ -161,7 +171,10 @@ impl<'a> Sight<'a> {
         }
         for dimension in fastest_first {
             let lower = given(&dimension.lower)?.unwrap_or(is_fortran.into());
-            let by_upper = given(&dimension.upper)?.map(|upper| upper.wrapping_sub(lower).wrapping_add(1));
+            let is_open =
+                self.takes_open_arrays && is_fortran && dimension.upper.is_none() && dimension.count.is_none();
+            let upper = if is_open { Some(lower + OPEN as i64 - 1) } else { given(&dimension.upper)? };
+            let by_upper = upper.map(|upper| upper.wrapping_sub(lower).wrapping_add(1));
             let length = given(&dimension.count)?
                 .or(by_upper)
                 .and_then(|length| u64::try_from(length).ok())

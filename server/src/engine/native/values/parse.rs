@@ -32,7 +32,7 @@ enum Token {
 }
 
 /// From the weakest.
-const LEVELS: [&[&str]; 11] = [
+const LEVELS: [&[&str]; 12] = [
     &["="],
     &["||"],
     &["&&"],
@@ -42,11 +42,12 @@ const LEVELS: [&[&str]; 11] = [
     &["==", "!="],
     &["<", ">", "<=", ">="],
     &["<<", ">>"],
+    &["@"],
     &["+", "-"],
     &["*", "/", "%"],
 ];
 /// The longer first. Those that no rule takes are declined.
-const C_SIGNS: &str = "-> ++ -- <<= >>= << >> <= >= == != && || += -= *= /= + - * / % < > = ! ~ & | ^ ( ) [ ] .";
+const C_SIGNS: &str = "-> ++ -- <<= >>= << >> <= >= == != && || += -= *= /= + - * / % < > = ! ~ & | ^ ( ) [ ] . @";
 const FORTRAN_SIGNS: [(&str, &str); 24] = [
     (".and.", "&&"),
     (".or.", "||"),
