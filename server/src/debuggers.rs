@@ -61,7 +61,7 @@ pub async fn launch(variables: Variables) -> Result<String> {
 pub async fn run() -> Result<()> {
     let mut door = Door::open(Reach::Cluster).await?;
     println!("{}", serde_json::to_string(&door.invitation)?);
-    let (host, mut tasks) = (Arc::new(Host::default()), JoinSet::new());
+    let (host, mut tasks) = (Arc::new(Service::default()), JoinSet::new());
     let mut termination = sys::process::termination()?;
     loop {
         tokio::select! {
@@ -78,12 +78,12 @@ pub async fn run() -> Result<()> {
 }
 
 #[derive(Default)]
-struct Host {
+struct Service {
     released: CancellationToken,
     running: Mutex<HashSet<u32>>,
 }
 
-impl Host {
+impl Service {
     async fn serve(self: Arc<Self>, mut link: Link<Request, ()>) -> Result<()> {
         let running = || self.running.locked();
         let mut pipe = match frame::receive(&mut link).await? {
@@ -142,8 +142,18 @@ async fn reply<T: Serialize>(link: Link<Request, ()>, result: Result<T>) -> Resu
     Ok(frame::unframe(link))
 }
 
-async fn ask<T: DeserializeOwned>(host: &Invitation, request: Request) -> Result<(T, Pipe)> {
-    let mut link = frame::link::<Result<T, String>, _>(host.dial().await?);
+/// Such a process, as engines know it: they get pipes from it, and see nothing of the network.
+#[derive(Clone, Deserialize)]
+pub(crate) struct Host(Invitation);
+
+impl Host {
+    pub fn name(&self) -> &str {
+        &self.0.host
+    }
+}
+
+async fn ask<T: DeserializeOwned>(host: &Host, request: Request) -> Result<(T, Pipe)> {
+    let mut link = frame::link::<Result<T, String>, _>(host.0.dial().await?);
     link.send(request).await?;
     let answer = frame::receive(&mut link).await?.map_err(|cause| anyhow!(cause))?;
     Ok((answer, frame::unframe(link)))
@@ -154,24 +164,24 @@ pub async fn claim(invitation: &str) -> Result<Pipe> {
     Ok(ask::<()>(&serde_json::from_str(invitation)?, Request::Claim).await?.1)
 }
 
-pub(crate) async fn find(host: &Invitation, name: &str) -> Result<Option<Tool>> {
+pub(crate) async fn find(host: &Host, name: &str) -> Result<Option<Tool>> {
     Ok(ask(host, Request::Find(name.into())).await?.0)
 }
 
 /// Whether the host has the same file at this path.
-pub(crate) async fn sees(host: &Invitation, path: &Path) -> Result<bool> {
+pub(crate) async fn sees(host: &Host, path: &Path) -> Result<bool> {
     Ok(ask::<Stamp>(host, Request::Look(path.into())).await?.0 == stamp(path))
 }
 
-pub(crate) async fn start(host: &Invitation, program: &Path, arguments: Vec<String>) -> Result<(u32, Pipe)> {
+pub(crate) async fn start(host: &Host, program: &Path, arguments: Vec<String>) -> Result<(u32, Pipe)> {
     ask(host, Request::Start(program.into(), arguments)).await
 }
 
-pub(crate) async fn interrupt(host: Invitation, pid: u32) {
+pub(crate) async fn interrupt(host: Host, pid: u32) {
     let _ = ask::<()>(&host, Request::Interrupt(pid)).await;
 }
 
-pub(crate) async fn open_socket(host: &Invitation) -> Result<(String, Pipe)> {
+pub(crate) async fn open_socket(host: &Host) -> Result<(String, Pipe)> {
     ask(host, Request::Socket).await
 }
 

@@ -2,6 +2,7 @@
 
 mod capture;
 mod destination;
+mod recorder;
 mod watchman;
 
 use std::os::unix::process::CommandExt;
@@ -14,6 +15,7 @@ use dbg_protocol::job::{Engine, Options};
 use dbg_protocol::session::Command;
 use dbg_server::session::{self, Front, Launch, NotStarted, Work};
 use destination::Destination;
+use recorder::Recorder;
 use watchman::Watchman;
 
 use crate::cli::Unattended;
@@ -47,7 +49,8 @@ pub async fn run(launch: Launch, options: Options, settings: Unattended, lines: 
     let ((ours, theirs), command) = (tokio::io::duplex(64 << 10), launch.command.clone());
     let front = Front::Unattended { watchman: Box::new(theirs), invites: !settings.offline };
     let (hub, messages) = Hub::new(frame::link(ours), Default::default());
-    let mut watchman = Watchman::new(hub.clone(), messages, settings, destination, &command)?;
+    let mut watchman =
+        Watchman::new(hub.clone(), messages, settings, Recorder::new(hub.clone(), destination, &command))?;
     let watch = async {
         if let Err(error) = watchman.watch(preparations).await {
             say(&format!("The job is no longer watched: {error:#}"));
@@ -60,7 +63,7 @@ pub async fn run(launch: Launch, options: Options, settings: Unattended, lines: 
             let error = std::process::Command::new(&command[0]).args(&command[1..]).exec();
             Err(error).with_context(|| format!("cannot run {}", command[0].display()))
         }
-        result => result.inspect(|&status| watchman.finish(status)),
+        result => result.inspect(|&status| watchman.recorder.finish(status)),
     }
 }
 

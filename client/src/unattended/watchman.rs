@@ -1,54 +1,40 @@
 //! Decides what is worth a report, and lets the job go on afterwards. While a user has joined, it keeps out.
 
-use std::collections::HashMap;
-use std::ffi::OsString;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use dbg_protocol::action::{BreakpointChange, Motion};
-use dbg_protocol::job::{Mode, WrittenRanks};
+use dbg_protocol::job::Mode;
 use dbg_protocol::session::{Acceptance, Command, FromSession, Origin, Output, Reply, ToSession};
 use dbg_protocol::state::{Reason, State};
-use dbg_protocol::veil::Veil;
 use dbg_protocol::waits::Verdict;
-use dbg_protocol::{Groups, Rank, RankSet};
+use dbg_protocol::{Groups, RankSet};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::destination::Destination;
+use super::recorder::{MAX_STOPS, Recorder};
 use super::{Preparation, capture, say};
 use crate::cli::{OnDeadlock, Unattended};
 use crate::hub::{Hub, Placed, ToConsole, refusal};
-use crate::report::format::{self, Kind, Report, Share, shares};
-use crate::report::text;
+use crate::report::format::Kind;
 use crate::show::places;
 use crate::show::rows::brief;
 
-/// The job stands still for no longer than this.
-const PATIENCE: Duration = Duration::from_secs(120);
 /// The last snapshot is taken this long before the time limit, or a third of a short one.
 const MARGIN: Duration = Duration::from_secs(120);
-const MAX_STOPS: usize = 100;
-const MAX_LOG_LINES: usize = 10_000;
 
 pub struct Watchman {
     hub: Hub,
     messages: UnboundedReceiver<ToConsole>,
     requests: Signal,
     settings: Unattended,
-    destination: Destination,
-    veil: Veil,
-    report: Report,
-    start: Instant,
+    pub recorder: Recorder,
     is_attended: bool,
     /// The time limit, and when its snapshot is due if it has not been taken.
     limit: Option<(Instant, Option<Instant>)>,
-    /// By its text, the lines of the log that have it.
-    logged: HashMap<String, Vec<usize>>,
-    unlogged: u64,
-    /// The file has been named to the user.
-    is_announced: bool,
+    /// Ranks that were too slow to pause for a snapshot. They are resumed when they do.
+    stragglers: RankSet,
 }
 
 impl Watchman {
@@ -56,34 +42,18 @@ impl Watchman {
         hub: Hub,
         messages: UnboundedReceiver<ToConsole>,
         settings: Unattended,
-        destination: Destination,
-        command: &[OsString],
+        recorder: Recorder,
     ) -> Result<Self> {
-        let veil = Veil::new(std::env::vars_os());
-        let report = Report {
-            format: format::NAME.into(),
-            version: format::VERSION,
-            command: veil.command(command),
-            folder: std::env::current_dir().unwrap_or_default().display().to_string(),
-            job: dbg_server::environment::allocation().map(|job| format!("{} job {}", job.scheduler, job.id)),
-            ..Report::default()
-        };
-        let (requests, start) = (signal(SignalKind::user_defined1())?, Instant::now());
-        let (is_attended, limit, logged, unlogged, is_announced) = Default::default();
+        let requests = signal(SignalKind::user_defined1())?;
         Ok(Self {
             hub,
             messages,
             requests,
             settings,
-            destination,
-            veil,
-            report,
-            start,
-            is_attended,
-            limit,
-            logged,
-            unlogged,
-            is_announced,
+            recorder,
+            is_attended: false,
+            limit: None,
+            stragglers: RankSet::default(),
         })
     }
 
@@ -94,8 +64,7 @@ impl Watchman {
         }
         let mode = Mode::Unattended { stops_at_main: !preparations.is_empty() };
         self.hub.send(ToSession::Accept(Acceptance { mode, ..Acceptance::default() }));
-        (self.start, self.report.started) =
-            (Instant::now(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        self.recorder.begin();
         let mut is_ready = false;
         loop {
             let due = self.limit.and_then(|(_, due)| due);
@@ -109,8 +78,8 @@ impl Watchman {
                     self.snapshot(Kind::Snapshot, "Snapshot, on request".into(), None).await?;
                     continue;
                 }
-                () = sleep_until(due.unwrap_or(self.start)), if due.is_some() => {
-                    let end = self.limit.take().map_or(self.start, |(end, _)| end);
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    let end = self.limit.take().map_or_else(Instant::now, |(end, _)| end);
                     self.limit = Some((end, None));
                     let title = format!("Snapshot, {} s before the time limit", (end - Instant::now()).as_secs());
                     self.snapshot(Kind::TimeLimit, title, None).await?;
@@ -151,27 +120,13 @@ impl Watchman {
             FromSession::Output(number, output) => {
                 self.hub.send(ToSession::Seen(*number));
                 if let Output { origin: Origin::LogPoint(rank), text } = output {
-                    self.log(*rank, self.veil.text(text.trim_end_matches('\n')));
+                    self.recorder.log(*rank, text);
                 }
             }
             FromSession::Notice(text) => say(text),
             _ => {}
         }
         Some(message)
-    }
-
-    /// A rank's first such line is merged with the first of others, and so on.
-    fn log(&mut self, rank: Rank, text: String) {
-        let log = &mut self.report.log;
-        let equals = self.logged.get(&text).map_or(&[][..], Vec::as_slice);
-        if let Some(&position) = equals.get(equals.partition_point(|&position| log[position].ranks.0.contains(rank))) {
-            log[position].ranks.0.insert(rank);
-        } else if log.len() < MAX_LOG_LINES {
-            self.logged.entry(text.clone()).or_default().push(log.len());
-            log.push(Share { ranks: WrittenRanks(RankSet::one(rank)), value: text });
-        } else {
-            self.unlogged += 1;
-        }
     }
 
     async fn prepare(&mut self, preparations: Vec<Preparation>, states: &Groups<State>) -> Result<()> {
@@ -186,11 +141,10 @@ impl Watchman {
                 _ => Ok(()),
             });
             if let Err(error) = outcome {
-                self.report.notes.push(format!("`{line}` was left out: {error:#}"));
-                say(&format!("`{line}` is left out: {error:#}"));
+                self.recorder.remark(format!("`{line}` is left out: {error:#}"));
             }
         }
-        self.report.hosts = shares(&capture::census(&self.hub).await?.0);
+        self.recorder.learn_hosts().await?;
         self.on_stops(states).await
     }
 
@@ -203,6 +157,9 @@ impl Watchman {
     }
 
     async fn on_stops(&mut self, told: &Groups<State>) -> Result<()> {
+        let late = &self.stragglers & &told.ranks_where(|state| state.reason() == Some(&Reason::Paused));
+        self.stragglers -= &late;
+        self.resume(late).await;
         let is_news = |state: &State| {
             state.reason().is_some_and(|reason| !matches!(reason, Reason::Paused | Reason::Exiting { .. }))
         };
@@ -216,14 +173,14 @@ impl Watchman {
             return self.on_crash(&states).await;
         }
         let hits = &states.ranks_where(is_news) - &reasons(|reason| *reason == Reason::Start);
-        let count = self.report.events.iter().filter(|event| event.kind == Kind::Breakpoint).count();
+        let count = self.recorder.stops();
         if !hits.is_empty() && count < MAX_STOPS {
             let stop = |(ranks, state): (&RankSet, &State)| format!("{}: {}", named(ranks), first_line(state));
             let title = format!("Stop of {}", Vec::from_iter(states.only(&hits).iter().take(3).map(stop)).join("; "));
             if count == 0 || !reasons(Reason::is_fault).is_empty() {
                 say(&title);
             }
-            self.record(Kind::Breakpoint, title, &hits, &states.only(&hits), None).await?;
+            self.recorder.record(Kind::Breakpoint, title, &hits, &states.only(&hits), None).await?;
         }
         // One NaN makes many, and a breakpoint that is met for ever would take the job's time.
         for (_, state) in states.iter() {
@@ -241,11 +198,12 @@ impl Watchman {
     }
 
     /// Returns the states, and the ranks that it has stopped.
-    async fn pause(&self) -> Result<(Groups<State>, RankSet)> {
+    async fn pause(&mut self) -> Result<(Groups<State>, RankSet)> {
         let running = capture::census(&self.hub).await?.1.ranks_where(State::is_running);
         self.hub.request(running.clone(), Command::Pause).await?;
         let states = capture::census(&self.hub).await?.1;
         let paused = &running & &states.ranks_where(|state| state.reason() == Some(&Reason::Paused));
+        self.stragglers |= &(&running & &states.ranks_where(State::is_running));
         Ok((states, paused))
     }
 
@@ -265,14 +223,15 @@ impl Watchman {
                 .filter(|_| hosts.len() == 1)
                 .map(|(_, host)| format!(" on {host}"))
                 .unwrap_or_default();
-            self.record(
-                Kind::Crash,
-                format!("Crash of {}{host}: {}", named(ranks), first_line(state)),
-                ranks,
-                &states,
-                None,
-            )
-            .await?;
+            self.recorder
+                .record(
+                    Kind::Crash,
+                    format!("Crash of {}{host}: {}", named(ranks), first_line(state)),
+                    ranks,
+                    &states,
+                    None,
+                )
+                .await?;
         }
         self.hold().await;
         // What follows is the launcher's doing.
@@ -330,55 +289,9 @@ impl Watchman {
         let mut focus = RankSet::default();
         verdict.iter().flat_map(|own| &own.rows).filter(|row| row.is_cause).for_each(|row| focus |= &row.ranks);
         let focus = if focus.is_empty() { states.ranks() } else { focus };
-        self.record(kind, title, &focus, &states, verdict).await?;
+        self.recorder.record(kind, title, &focus, &states, verdict).await?;
         self.resume(paused).await;
         Ok(())
-    }
-
-    async fn record(
-        &mut self,
-        kind: Kind,
-        title: String,
-        focus: &RankSet,
-        states: &Groups<State>,
-        verdict: Option<Verdict>,
-    ) -> Result<()> {
-        let seconds = self.start.elapsed().as_millis() as f64 / 1000.0;
-        let event = timeout(PATIENCE, capture::event(&self.hub, &self.veil, kind, focus, states)).await;
-        let event = event.context("the ranks do not answer").flatten().with_context(|| title.clone())?;
-        let event = format::Event { title, seconds, verdict: verdict.as_ref().map(Into::into), ..event };
-        if kind != Kind::Breakpoint {
-            say(&text::summary(&event));
-        }
-        self.report.events.push(event);
-        capture::add_sources(&self.hub, &mut self.report).await;
-        self.report.hosts = shares(&capture::census(&self.hub).await?.0);
-        self.is_announced &= kind == Kind::Breakpoint;
-        self.save(kind != Kind::Breakpoint);
-        Ok(())
-    }
-
-    /// With `is_urgent`, a report that cannot be written goes to standard error.
-    fn save(&mut self, is_urgent: bool) {
-        match self.destination.write(&self.report) {
-            Ok(_) if std::mem::replace(&mut self.is_announced, true) => {}
-            Ok(path) => say(&format!("The report is in {}", path.display())),
-            Err(error) if is_urgent => say(&format!("{error:#}. This is the report:\n{}", text::whole(&self.report))),
-            Err(_) => {}
-        }
-    }
-
-    pub fn finish(&mut self, status: i32) {
-        let stops = self.report.events.iter().filter(|event| event.kind == Kind::Breakpoint).count();
-        let notes = [
-            (stops >= MAX_STOPS).then(|| format!("Only the first {MAX_STOPS} stops are recorded.")),
-            (self.unlogged > 0).then(|| format!("{} further lines of log points are left out.", self.unlogged)),
-        ];
-        self.report.notes.extend(notes.into_iter().flatten());
-        self.report.status = Some(status);
-        if !self.report.events.is_empty() || !self.report.log.is_empty() {
-            self.save(stops == self.report.events.len());
-        }
     }
 }
 

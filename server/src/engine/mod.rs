@@ -24,7 +24,7 @@ use dbg_protocol::{Rank, RankSet};
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::net::door::Invitation;
+use crate::debuggers::Host;
 use crate::program::core::Dump;
 pub use code::is_runtime_library;
 use observer::Observer;
@@ -50,7 +50,7 @@ pub enum Family {
     /// `host` runs cuda-gdb, if the node lacks it.
     Cuda {
         server: PathBuf,
-        host: Option<Invitation>,
+        host: Option<Host>,
     },
     /// cuda-gdb on its own, for a program that forks.
     CudaDirect,

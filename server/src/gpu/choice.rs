@@ -18,9 +18,9 @@ use super::tool::{self, Tool};
 use super::tpc::{self, Simulators};
 use crate::Locked;
 use crate::debuggers;
+use crate::debuggers::Host;
 use crate::engine::{Debugger, Family};
 use crate::environment::{Variables, host_name};
-use crate::net::door::Invitation;
 use crate::program::device::DeviceCode;
 use crate::program::{elf, file_id, file_name};
 
@@ -324,14 +324,17 @@ impl Chooser {
                         host_name()
                     ))
                 })?;
-                let host: Invitation = serde_json::from_str(&invitation).map_err(anyhow::Error::from)?;
-                let hosts =
-                    if host.host == host_name() { host_name() } else { format!("{} or {}", host_name(), host.host) };
+                let host: Host = serde_json::from_str(&invitation).map_err(anyhow::Error::from)?;
+                let hosts = if host.name() == host_name() {
+                    host_name()
+                } else {
+                    format!("{} or {}", host_name(), host.name())
+                };
                 (debuggers::find(&host, name).await?.ok_or_else(|| missing(name, hosts, "--debugger"))?, Some(host))
             }
         };
         cuda::check_pair(&debugger, &server)?;
-        let place = host.as_ref().map(|host| format!(" on {}", host.host)).unwrap_or_default();
+        let place = host.as_ref().map(|host| format!(" on {}", host.name())).unwrap_or_default();
         let description = format!("cuda-gdb {}{place}", debugger.version());
         Ok((
             Arc::new(Debugger { program: debugger.path, family: Family::Cuda { server: server.path, host } }),

@@ -14,10 +14,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::mi::{Record, Value};
 use super::process::{News, optional};
 use super::rank::Debuggee;
+use crate::debuggers::Host;
 use crate::engine::Family;
 use crate::engine::shape::PAGE;
 use crate::engine::words::without_cuda;
-use crate::net::door::Invitation;
 use crate::{debuggers, sys};
 
 /// Stands for the CUDA thread in focus.
@@ -39,7 +39,7 @@ impl Debuggee {
     }
 
     /// The server speaks on its standard streams, since a port of its own would be open to all.
-    pub async fn connect(&mut self, server: &Path, host: Option<&Invitation>) -> Result<()> {
+    pub async fn connect(&mut self, server: &Path, host: Option<&Host>) -> Result<()> {
         let arguments = ["--attach".into(), "-".into(), self.process.pid.to_string()];
         let Some(host) = host else {
             let line = format!("{} {}", shell_words::quote(&server.to_string_lossy()), arguments.join(" "));

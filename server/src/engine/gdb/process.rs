@@ -14,7 +14,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 
 use super::mi::{self, Record, Value};
-use crate::net::door::Invitation;
+use crate::debuggers::Host;
 use crate::{debuggers, sys};
 
 /// A log point's text stands between these, so that it is told from gdb's own.
@@ -50,7 +50,7 @@ pub enum News {
 enum Process {
     Here(Child),
     /// Ends when its pipe closes.
-    Hosted(Invitation, u32),
+    Hosted(Host, u32),
 }
 
 pub struct Gdb {
@@ -78,12 +78,7 @@ impl Gdb {
         Self::greet(Process::Here(child), Box::new(input), Box::new(output), abandon).await
     }
 
-    pub async fn start_on(
-        host: &Invitation,
-        program: &Path,
-        arguments: Vec<String>,
-        abandon: Arc<Notify>,
-    ) -> Result<Self> {
+    pub async fn start_on(host: &Host, program: &Path, arguments: Vec<String>, abandon: Arc<Notify>) -> Result<Self> {
         let (pid, pipe) = debuggers::start(host, program, arguments).await?;
         let (output, input) = tokio::io::split(pipe);
         Self::greet(Process::Hosted(host.clone(), pid), Box::new(input), Box::new(output), abandon).await

@@ -51,5 +51,6 @@ pub enum Home {
     General(usize),
     /// These bytes of the vector registers, which may be fewer than gdb's.
     Vector(usize, usize),
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     Nowhere,
 }
