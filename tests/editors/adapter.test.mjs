@@ -236,6 +236,17 @@ test("the containers of C++", async (t) => {
   await client.leave();
 });
 
+test("a record's preview needs no gdb for a container that lies beyond it", async (t) => {
+  const preview = async (configuration) => {
+    const { client, stop } = await stoppedAt(t, "containers.cpp", "g++", "MATRIX", configuration);
+    await client.leave();
+    return stop.locals.matrix.value;
+  };
+  const byGdb = await preview({ engine: "gdb" });
+  assert.match(byGdb, /^\{total_rows = 1000000, .*…$/);
+  assert.equal(await preview({ engine: "native", debugger: "/bin/false" }), byGdb);
+});
+
 test("the arrays and types of Fortran", async (t) => {
   const { client, path, stop } = await stoppedAt(t, "fields.f90", "mpifort.openmpi", "FILLED", { launcher: MPI(2) });
   assert.deepEqual(values(await client.open(stop.locals.line)), { "(-1)": "1", "(0)": "2", "(1)": "3", "(2)": "4" });

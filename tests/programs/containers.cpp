@@ -14,6 +14,16 @@ static inline __attribute__((always_inline)) int bump(int n)
     return n + 1; // BUMP
 }
 
+struct Matrix {
+    long total_rows = 1000000, total_columns = 2000000, local_rows = 3000000, local_columns = 4000000, nonzeros = 5000000, colours = 6;
+    std::map<int, int> owners = {{1, 2}};
+};
+
+static long rows_of(const Matrix &matrix)
+{
+    return matrix.local_rows; // MATRIX
+}
+
 int main(int argc, char **)
 {
     std::vector<int> few = {1, 2, 3}; // START
@@ -28,5 +38,5 @@ int main(int argc, char **)
     double b = twice(1.5);
     a = bump(a); // BUMPS
     a = bump(a);
-    return a + b < 0;
+    return a + b + rows_of({}) < 0;
 }

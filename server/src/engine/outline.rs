@@ -8,7 +8,7 @@ use super::shape::Shape;
 /// Stands for a value that is too large to read at once.
 pub const LARGE: &str = "{...}";
 /// Of a value whose parts can be opened.
-const MAX_PREVIEW: usize = 120;
+pub const MAX_PREVIEW: usize = 120;
 
 pub fn variable(name: String, expression: String, type_name: String, value: &str) -> Variable {
     let mut value = if value.starts_with("<large") { LARGE } else { value }.to_owned();

@@ -173,7 +173,7 @@ fn row(sight: &Sight, name: &str, entry: &Entry) -> Sure<(String, String)> {
 fn variable(sight: &Sight, name: &str, expression: String, value: &Value) -> Sure<Variable> {
     let type_name =
         sight.type_name(value).or_else(|doubt| if sight.is_last_resort { Ok(String::new()) } else { Err(doubt) })?;
-    Ok(outline::variable(name.into(), expression, type_name, &listed(sight, Ok(value.clone()))?))
+    Ok(outline::variable(name.into(), expression, type_name, &listed(&sight.for_previews(), Ok(value.clone()))?))
 }
 
 fn named(sight: &Sight, name: &str, entry: &Entry) -> Sure<Variable> {

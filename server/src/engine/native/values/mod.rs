@@ -71,6 +71,8 @@ pub struct Sight<'a> {
     pub is_last_resort: bool,
     /// An array of assumed size has the length `OPEN`, and is not declined.
     pub takes_open_arrays: bool,
+    /// A record's text may end once it fills a preview, so that a container further on needs no gdb.
+    is_preview: bool,
     /// The memory that has been read, which is what a watchpoint has to watch.
     pub reads: RefCell<Vec<Range<u64>>>,
 }
@@ -83,8 +85,13 @@ impl<'a> Sight<'a> {
             language: frame.language(),
             is_last_resort: false,
             takes_open_arrays: false,
+            is_preview: false,
             reads: RefCell::default(),
         }
+    }
+
+    pub fn for_previews(&self) -> Self {
+        Self { is_preview: true, reads: RefCell::default(), ..*self }
     }
 
     pub fn is_fortran(&self) -> bool {

@@ -112,7 +112,7 @@ impl Sight<'_> {
             }
             Kind::Pointer => self.pointer_text(value)?,
             Kind::Record { members, is_plain: true } => {
-                let one = |member: &crate::symbols::Member| {
+                let one = |member: &crate::symbols::Member| -> Sure<String> {
                     let part = Some(member.entry.type_of())
                         .filter(|part| !matches!(part.kind, Kind::Reference))
                         .ok_or(Declined)?;
@@ -123,7 +123,13 @@ impl Sight<'_> {
                             .ok_or(Declined)??
                     ))
                 };
-                let parts = members.iter().map(one).collect::<Sure<Vec<_>>>()?.join(", ");
+                let mut parts = String::new();
+                for member in members {
+                    if self.is_preview && parts.chars().count() > outline::MAX_PREVIEW {
+                        break;
+                    }
+                    parts.extend([if parts.is_empty() { "" } else { ", " }, &one(member)?]);
+                }
                 if is_fortran { format!("( {parts} )") } else { format!("{{{parts}}}") }
             }
             Kind::Record { .. } => {
