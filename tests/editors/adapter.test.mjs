@@ -236,15 +236,30 @@ test("the containers of C++", async (t) => {
   await client.leave();
 });
 
+/** Addresses differ from run to run. */
+async function localsAt(...where) {
+  const { client, stop } = await stoppedAt(...where);
+  await client.leave();
+  const looks = ({ value, indexedVariables, variablesReference }) =>
+    `${value.replaceAll(/0x\w+/g, "0x")}; ${indexedVariables} ${variablesReference > 0}`;
+  return Object.entries(stop.locals).map(([name, variable]) => `${name} = ${looks(variable)}`);
+}
+
 test("a record's preview needs no gdb for a container that lies beyond it", async (t) => {
-  const preview = async (configuration) => {
-    const { client, stop } = await stoppedAt(t, "containers.cpp", "g++", "MATRIX", configuration);
-    await client.leave();
-    return stop.locals.matrix.value;
-  };
-  const byGdb = await preview({ engine: "gdb" });
-  assert.match(byGdb, /^\{total_rows = 1000000, .*…$/);
-  assert.equal(await preview({ engine: "native", debugger: "/bin/false" }), byGdb);
+  const byGdb = await localsAt(t, "containers.cpp", "g++", "MATRIX", { engine: "gdb" });
+  assert.match(byGdb[0], /^matrix = \{total_rows = 1000000, .*…;/);
+  const natively = { engine: "native", debugger: "/bin/false" };
+  assert.deepEqual(await localsAt(t, "containers.cpp", "g++", "MATRIX", natively), byGdb);
+});
+
+test("locals look the same whichever of them gdb has read", async (t) => {
+  for (const where of [
+    ["containers.cpp", "g++ -ftrivial-auto-var-init=zero", "FILLED"],
+    ["plain.c", "gcc -w -ftrivial-auto-var-init=zero", "OTHERS"],
+    ["plain.f90", "gfortran", "PLAIN"],
+    ["fields.f90", "mpifort.openmpi", "FILLED"],
+  ])
+    assert.deepEqual(await localsAt(t, ...where, { engine: "native" }), await localsAt(t, ...where, { engine: "gdb" }));
 });
 
 test("the arrays and types of Fortran", async (t) => {

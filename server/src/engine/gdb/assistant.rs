@@ -42,6 +42,8 @@ pub enum Errand {
     Ask(Query),
     /// The arguments, the other variables, or both.
     Variables(Option<bool>),
+    /// These variables, as in a tree.
+    Named(Vec<String>),
     Format(String, Vec<String>),
     /// Whether the expression has a meaning at the address.
     Check(u64, String),
@@ -158,6 +160,7 @@ impl Debuggee {
                 .frame_variables(self.level, |is_one| arguments.is_none_or(|wanted| wanted == is_one))
                 .await
                 .map(Answer::Variables),
+            Errand::Named(names) => self.named(names).await.map(|variables| Answer::Tree { variables, more: false }),
             Errand::Format(format, arguments) => self.printf(&format, &arguments).await.map(Answer::Text),
             Errand::Check(address, expression) => {
                 let number = self.gdb.call(&format!("-break-insert -d *{address:#x}")).await?["bkpt"].owned("number");

@@ -51,6 +51,16 @@ impl Debuggee {
         Ok(outline::without_paths_to_hidden(variables))
     }
 
+    pub async fn named(&mut self, names: Vec<String>) -> Result<Vec<Variable>> {
+        self.read_cpp_library().await?;
+        let mut variables = Vec::new();
+        for name in names {
+            let type_name = optional(self.type_of(&name, false).await)?.unwrap_or_default();
+            variables.push(self.part(name.clone(), name, type_name).await?);
+        }
+        Ok(variables)
+    }
+
     async fn describe(&mut self, expression: String) -> Result<Variable> {
         let Answer::Value { text, .. } = self.evaluate(&expression, None).await? else { bail!("it has no value") };
         let type_name = optional(self.type_of(&expression, false).await)?.unwrap_or_default();
@@ -64,8 +74,11 @@ impl Debuggee {
         Ok(variable)
     }
 
-    /// The declared type of a Fortran array may leave them open.
+    /// The declared type of an array may leave them open.
     async fn with_bounds(&mut self, type_name: String, expression: &str) -> Result<String> {
+        if type_name.contains("[variable length]") {
+            return Ok(optional(self.type_of(expression, false).await)?.unwrap_or(type_name));
+        }
         let Some((element, _)) = type_name.split_once(" (:") else { return Ok(type_name) };
         let whole = optional(self.type_of(expression, true).await)?.unwrap_or_default();
         Ok(whole.rsplit_once(" (").map_or(type_name.clone(), |(_, bounds)| format!("{element} ({bounds}")))

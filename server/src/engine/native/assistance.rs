@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 use dbg_protocol::action::Query;
 use dbg_protocol::answer::Answer;
+use dbg_protocol::variable::Variable;
 
 use super::rank::Debuggee;
 use super::tracee::Frame;
@@ -87,6 +88,13 @@ impl Debuggee<'_> {
             Ok(variables)
         } else {
             Ok(Vec::new())
+        }
+    }
+
+    pub fn named_by_gdb(&mut self, frame: &Frame, names: Vec<String>) -> Result<Vec<Variable>> {
+        match self.errand(frame, Errand::Named(names))? {
+            Answer::Tree { variables, .. } => Ok(variables),
+            _ => bail!("they have no values"),
         }
     }
 

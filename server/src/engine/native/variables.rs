@@ -17,6 +17,12 @@ use crate::engine::shape::Shape;
 use crate::symbols::{Entry, Kind, Type};
 
 impl Debuggee<'_> {
+    fn sight<'a>(&'a self, frame: &'a Frame) -> Sight<'a> {
+        let mut sight = Sight::new(&self.tracee, frame);
+        sight.is_last_resort = !self.has_gdb();
+        sight
+    }
+
     /// Runs `by_gdb` if `natively` declines.
     fn either<T>(
         &mut self,
@@ -24,9 +30,7 @@ impl Debuggee<'_> {
         natively: impl FnOnce(&Sight) -> Sure<T>,
         by_gdb: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let mut sight = Sight::new(&self.tracee, frame);
-        sight.is_last_resort = !self.has_gdb();
-        match natively(&sight) {
+        match natively(&self.sight(frame)) {
             Err(Doubt::Declined) => by_gdb(self),
             result => Ok(result?),
         }
@@ -80,6 +84,7 @@ impl Debuggee<'_> {
                 return Ok(tree(outline::registers(self.registers(&frame, &[]).unwrap_or_default())));
             }
             _ if self.post.assistants.has_users_settings() => return self.ask_gdb(&frame, query),
+            Query::Inspect(Inspection::Locals) => return self.locals(&frame),
             _ => {}
         }
         let assigned = match query {
@@ -116,7 +121,6 @@ impl Debuggee<'_> {
                 }
                 Query::Inspect(Inspection::Expression(expression)) => described(expression),
                 Query::Inspect(Inspection::Assign { path, .. }) if assigned.is_some() => described(&path.expression),
-                Query::Inspect(Inspection::Locals) => locals(sight).map(tree),
                 Query::Inspect(Inspection::Parts { path, first, count }) => {
                     parts(sight, path.as_expression().ok_or(Declined)?, *first, (*count).min(MAX_PARTS))
                 }
@@ -124,6 +128,20 @@ impl Debuggee<'_> {
             }
         };
         self.either(&frame, natively, |own| own.ask_gdb(&frame, query))
+    }
+
+    /// gdb gets only what is declined, since it would print the others in full, containers and all.
+    fn locals(&mut self, frame: &Frame) -> Result<Answer> {
+        let sight = self.sight(frame);
+        let found = Vec::from_iter(sight.listed_locals().map(|(name, entry)| (*name, named(&sight, name, entry).ok())));
+        let declined = Vec::from_iter(found.iter().filter(|(_, own)| own.is_none()).map(|(name, _)| name.to_string()));
+        // No name reaches a variable that another hides.
+        if declined.iter().any(|name| found.iter().filter(|(other, _)| other == name).count() > 1) {
+            return self.ask_gdb(frame, &Query::Inspect(Inspection::Locals));
+        }
+        let mut by_gdb = if declined.is_empty() { Vec::new() } else { self.named_by_gdb(frame, declined)? }.into_iter();
+        let locals = found.into_iter().filter_map(|(_, own)| own.or_else(|| by_gdb.next())).collect();
+        Ok(Answer::Tree { variables: outline::without_paths_to_hidden(locals), more: false })
     }
 
     fn scan(&self, mut scan: Scan) -> Result<Answer> {
@@ -181,14 +199,6 @@ fn named(sight: &Sight, name: &str, entry: &Entry) -> Sure<Variable> {
         Ok(value) => variable(sight, name, name.into(), &value),
         Err(doubt) => Ok(outline::variable(name.into(), name.into(), String::new(), &listed(sight, Err(doubt))?)),
     }
-}
-
-fn locals(sight: &Sight) -> Sure<Vec<Variable>> {
-    sight
-        .listed_locals()
-        .map(|(name, entry)| named(sight, name, entry))
-        .collect::<Sure<_>>()
-        .map(outline::without_paths_to_hidden)
 }
 
 fn parts(sight: &Sight, expression: &str, first: u64, count: u32) -> Sure<Answer> {
