@@ -25,7 +25,7 @@ fn a_rank_sees_what_it_sees_in_a_plain_run() {
     let cluster = Cluster::with_profile("login");
     cluster.ok("n1", "gcc -g -o probe probe.c");
     for launcher in
-        ["", "taskset -c 1", "mpirun.openmpi -n 1 --bind-to core", "mpirun.mpich -n 1", "srun --mpi=pmi2 -n 1"]
+        ["", "taskset -c 1", "mpirun.openmpi -n 1 --bind-to core", "mpirun.mpich -n 1", "srun --mpi=pmi2 -w n1 -n 1"]
     {
         let run = |dbg: &str| {
             let arguments = r#"'two words' '' '$HOME' '*' é --ex "$(printf 'a\tb')""#;
