@@ -37,8 +37,6 @@ int main(int argc, char **argv)
     }
     zeContextCreate();
     if (write(go[1], "", 1) == 1) waitpid(tile_pid, NULL, 0); /* WAIT */
-    /* gdbserver drops its connection if gdb stops a process that has just gone, and no event says that gdb has heard. */
-    usleep(500000);
 #else
     pthread_t device;
     pthread_create(&device, NULL, kernel, argv[1]), pthread_join(device, NULL); /* JOIN */

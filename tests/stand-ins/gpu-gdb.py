@@ -39,6 +39,8 @@ def pass_on():
     for line in map(str.rstrip, gdb.stdout):
         if re.match(r"\d+\^", line):
             results.put(line)
+            # What follows a result must not overtake it.
+            results.join()
         elif not (line.startswith("*stopped") and f'thread-id="{DEVICE}"' in line):
             say(line)
         elif CUDA:
@@ -51,7 +53,13 @@ def pass_on():
     os._exit(gdb.returncode)
 
 
+def read_on():
+    if results.unfinished_tasks:
+        results.task_done()
+
+
 def ask(command):
+    read_on()
     print(f"1{command}", file=gdb.stdin)
     return results.get().lstrip("0123456789")
 
@@ -98,4 +106,5 @@ threading.Thread(target=pass_on).start()
 for line in sys.stdin:
     token, command = re.match(r"(\d*)(.*)", line).groups()
     say(token + (answer_as_cuda if CUDA else answer_as_oneapi)(command))
+    read_on()
 gdb.stdin.close()

@@ -1,8 +1,8 @@
-//! The test cluster, which `tests/run` starts. Tests take turns on it, since all are alice.
+//! The test clusters, which `tests/run` starts. A test has one to itself, since all tests are alice.
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex};
 
 use super::process::{self, Process};
 use super::script::Script;
@@ -11,17 +11,28 @@ use super::{copy_fixtures, eventually, executable, fixture};
 
 pub const WORK: &str = "/srv/scratch/work";
 
+/// The folder of each free cluster, and whether it has been prepared.
+static FREE: LazyLock<Mutex<Vec<(PathBuf, bool)>>> = LazyLock::new(|| {
+    let folders = std::env::var_os("CLUSTER_DIRS").unwrap_or("/var/lib/dbg-cluster".into());
+    Mutex::new(std::env::split_paths(&folders).map(|folder| (folder, false)).collect())
+});
+static FREED: Condvar = Condvar::new();
+
 pub struct Cluster {
-    _turn: MutexGuard<'static, ()>,
+    folder: PathBuf,
+    is_prepared: bool,
 }
 
 impl Cluster {
     /// With no profile, login or password on the desktop.
     pub fn take() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        static PREPARED: Once = Once::new();
-        let cluster = Self { _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
-        PREPARED.call_once(|| cluster.prepare());
+        let (folder, is_prepared) =
+            FREED.wait_while(FREE.lock().unwrap(), |free| free.is_empty()).unwrap().pop().unwrap();
+        let mut cluster = Self { folder, is_prepared };
+        if !is_prepared {
+            cluster.prepare();
+            cluster.is_prepared = true;
+        }
         cluster
     }
 
@@ -35,7 +46,7 @@ impl Cluster {
     /// Only the desktop gets the executable. It must reach the cluster by dbg's own means.
     fn prepare(&self) {
         self.control(&["status"]);
-        let bin = live().join("desk/home/desk/bin");
+        let bin = self.folder.join("live/desk/home/desk/bin");
         std::fs::create_dir_all(&bin).unwrap();
         let _ = std::fs::remove_file(bin.join("dbg"));
         std::fs::copy(executable(), bin.join("dbg")).unwrap();
@@ -47,12 +58,18 @@ impl Cluster {
 
     /// The folder in which cluster commands run, as seen from outside.
     pub fn work(&self) -> PathBuf {
-        live().join(&WORK[1..])
+        self.folder.join("live").join(&WORK[1..])
     }
 
     #[track_caller]
     pub fn control(&self, arguments: &[&str]) -> String {
-        process::succeeds(cluster(arguments))
+        process::succeeds(self.command(arguments))
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(fixture("cluster/cluster"));
+        command.args(arguments).env("CLUSTER_DIR", &self.folder).env("TERM", "xterm");
+        command
     }
 
     /// A line for a login shell on a host: `n1`, `n1 --user bob`, or `pbs` for a PBS job with four slots a node.
@@ -63,7 +80,7 @@ impl Cluster {
         } else {
             format!("PATH=~/.local/bin:$PATH; cd {WORK} 2>/dev/null")
         };
-        let mut command = cluster(&place.split(' ').collect::<Vec<_>>());
+        let mut command = self.command(&place.split(' ').collect::<Vec<_>>());
         command.args(["bash", "-lc", &format!("{prelude}; set -e; {line}")]);
         command
     }
@@ -128,24 +145,11 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let reset = "dbg logout c; dbg logout other; rm -rf ~/.config/dbg; secret-tool clear service dbg";
-        for mut command in
-            [cluster(&["mend"]), cluster(&["delay", "0"]), self.on("desk", reset), self.on("login", "scancel --me")]
-        {
+        let link = [self.command(&["mend"]), self.command(&["delay", "0"])];
+        for mut command in link.into_iter().chain([self.on("desk", reset), self.on("login", "scancel --me")]) {
             let _ = command.output();
         }
+        FREE.lock().unwrap().push((self.folder.clone(), self.is_prepared));
+        FREED.notify_one();
     }
-}
-
-fn cluster(arguments: &[&str]) -> Command {
-    let mut command = Command::new(fixture("cluster/cluster"));
-    command.args(arguments).env("CLUSTER_DIR", folder()).env("TERM", "xterm");
-    command
-}
-
-fn folder() -> PathBuf {
-    std::env::var_os("CLUSTER_DIR").map_or("/var/lib/dbg-cluster".into(), PathBuf::from)
-}
-
-fn live() -> PathBuf {
-    folder().join("live")
 }

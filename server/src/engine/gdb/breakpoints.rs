@@ -27,8 +27,15 @@ pub struct Breakpoints {
     hooks: HashMap<&'static str, (Hook, Option<u32>)>,
     pub checks_leaks: bool,
     finalize_due: bool,
-    /// The log point whose text should come next.
-    logging: Option<BreakpointId>,
+    /// The hit whose stop or text should come next.
+    pub last_hit: Option<Hit>,
+}
+
+#[derive(Default)]
+pub struct Hit {
+    pub number: u32,
+    pub addresses: Vec<u64>,
+    pub log_point: Option<BreakpointId>,
 }
 
 struct Entry {
@@ -68,8 +75,13 @@ impl Breakpoints {
         let (number, hits) =
             (fields["bkpt"].number("number").unwrap_or(0), fields["bkpt"].number("times").unwrap_or(0));
         self.finalize_due &= !(hits > 0 && self.hook(number) == Some(Hook::Finalize));
-        if let Some(entry) = self.users.get_mut(&number) {
-            self.logging = (entry.logs && hits > entry.binding.hits).then_some(entry.binding.id);
+        let entry = self.users.get_mut(&number);
+        self.last_hit = (hits > entry.as_ref().map_or(0, |entry| entry.binding.hits)).then(|| Hit {
+            number,
+            addresses: raw_locations(fields).filter_map(|location| location.address("addr")).collect(),
+            log_point: entry.as_ref().filter(|entry| entry.logs).map(|entry| entry.binding.id),
+        });
+        if let Some(entry) = entry {
             (entry.binding.hits, entry.binding.locations) = (hits, locations(fields, libraries));
         }
     }
@@ -78,19 +90,6 @@ impl Breakpoints {
         if let Some(entry) = fields.number("id").and_then(|number| self.users.get_mut(&number)) {
             entry.deleted = true;
         }
-    }
-
-    /// The log point that was hit and has printed nothing.
-    pub fn failed_log_point(&mut self) -> Option<BreakpointId> {
-        self.logging.take()
-    }
-
-    pub fn is_logging(&self) -> bool {
-        self.logging.is_some()
-    }
-
-    pub fn logged(&mut self) {
-        self.logging = None;
     }
 }
 

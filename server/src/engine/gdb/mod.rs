@@ -15,6 +15,7 @@ mod oneapi;
 mod pages;
 mod process;
 mod rank;
+mod silent;
 mod stacks;
 mod start;
 mod stops;

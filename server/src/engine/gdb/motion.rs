@@ -23,6 +23,8 @@ pub struct Progress {
     pub in_call: bool,
     /// Asks gdb-oneapi whether it has left the rank at a stop of its own.
     pub knock: Option<u64>,
+    /// Asks for the threads after a warning, which may be all that gdb says of a stop.
+    pub look: Option<u64>,
     pub pause_wanted: bool,
     /// A SIGSTOP of ours has yet to arrive.
     pub pause_owed: bool,

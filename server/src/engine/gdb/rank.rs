@@ -84,7 +84,7 @@ impl Debuggee {
                     let warned = matches!(news, Ok(News::Record(Record::Log(_))));
                     match self.on_news(news?) {
                         Some(stop) => self.on_stop(stop).await?,
-                        None if warned && self.state.is_running() && self.may_have_stopped_silently() => self.check_for_silent_stop().await?,
+                        None if warned => self.look_for_silent_stop().await,
                         None => {}
                     }
                 }
@@ -123,16 +123,20 @@ impl Debuggee {
     pub fn on_news(&mut self, news: News) -> Option<Value> {
         match news {
             News::Logged(text) => {
-                self.breakpoints.logged();
+                self.breakpoints.last_hit = None;
                 self.node.tell(Event::Logged(self.rank, text));
             }
             News::Record(Record::Log(text)) => self.warnings.push_str(&text),
             News::Record(Record::Async { class, fields }) => match class.as_str() {
                 "stopped" => {
-                    self.progress.knock = None;
+                    (self.progress.knock, self.progress.look) = (None, None);
                     return Some(fields);
                 }
-                "running" => (self.warnings, self.progress.knock) = (String::new(), None),
+                "running" => {
+                    (self.progress.knock, self.progress.look) = (None, None);
+                    self.warnings.clear();
+                    self.breakpoints.last_hit = None;
+                }
                 "thread-group-exited" => self.host_exited |= fields.text("id") == Some("i1"),
                 // A GPU's tiles have libraries of their own.
                 _ if fields.text("thread-group").is_some_and(|group| group != "i1") => {}
@@ -145,6 +149,10 @@ impl Debuggee {
             News::Record(Record::Result { token: token @ Some(_), .. }) if token == self.progress.knock => {
                 return Some(super::oneapi::nothing_runs());
             }
+            News::Record(Record::Result { token: token @ Some(_), fields, .. }) if token == self.progress.look => {
+                self.progress.look = None;
+                return self.silent_stop(&fields);
+            }
             News::Record(_) => {}
         }
         None
@@ -152,7 +160,12 @@ impl Debuggee {
 
     /// Takes note of what arrived during commands, up to a stop.
     pub fn catch_up(&mut self) {
-        let is_stop = |news: &mut News| matches!(news, News::Record(Record::Async { class, .. }) if class == "stopped");
+        let asked = [self.progress.knock, self.progress.look];
+        let is_stop = |news: &News| match news {
+            News::Record(Record::Async { class, .. }) => class == "stopped",
+            News::Record(Record::Result { token, .. }) => token.is_some() && asked.contains(token),
+            _ => false,
+        };
         while let Some(news) = self.gdb.news.pop_front_if(|news| !is_stop(news)) {
             self.on_news(news);
         }

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use dbg_protocol::state::{Place, Reason, State, Stop};
 
-use super::cuda;
 use super::mi::Value;
 use super::motion::CONTINUE;
 use super::process::optional;
 use super::rank::Debuggee;
+use super::{cuda, silent};
 use crate::engine::code::{self, Hook};
 use crate::engine::observer::hold::HARMLESS_SIGNALS;
 use crate::sys::process::signal_name;
@@ -37,6 +37,9 @@ impl Debuggee {
         }
         self.progress.in_call |= !self.state.is_running();
         let warnings = std::mem::take(&mut self.warnings);
+        if let Some(id) = stop.text(silent::UNANNOUNCED) {
+            self.gdb.call(&format!("-thread-select {id}")).await?;
+        }
         self.refresh_libraries().await?;
         let on_device = self.note_cuda_focus(&stop);
         let thread = if on_device { cuda::THREAD } else { stop.number("thread-id").unwrap_or(self.thread.max(1)) };
@@ -45,6 +48,12 @@ impl Debuggee {
         self.lane = self.lane_at(&stop).await?;
         let reason = match stop.text("reason").unwrap_or_default() {
             "signal-received" => return self.on_signal(thread, &stop, earlier_lane).await,
+            silent::FAILURE => {
+                let what = stop.text("log-point").map_or("the debugger".into(), |id| format!("log point {id}"));
+                return self
+                    .stop_in_user_frame(thread, Reason::Failed(format!("{what} failed: {}", warnings.trim())))
+                    .await;
+            }
             "" if launched => Reason::KernelLaunch,
             "breakpoint-hit" => {
                 let number = stop.number("bkptno").unwrap_or_default();
@@ -103,23 +112,6 @@ impl Debuggee {
         }
         self.enter(state);
         Ok(())
-    }
-
-    pub fn may_have_stopped_silently(&self) -> bool {
-        self.listens_while_running() || self.breakpoints.is_logging()
-    }
-
-    /// After some errors, such as a log point's, gdb leaves the rank stopped and says so only by a warning.
-    pub async fn check_for_silent_stop(&mut self) -> Result<()> {
-        let listed = self.gdb.call("-thread-info").await?;
-        self.catch_up();
-        let stopped = listed.list("threads").first().is_some_and(|thread| thread.text("state") == Some("stopped"));
-        if !stopped || !self.gdb.news.is_empty() {
-            return Ok(());
-        }
-        let what = self.breakpoints.failed_log_point().map_or("the debugger".into(), |id| format!("log point {id}"));
-        let reason = Reason::Failed(format!("{what} failed: {}", std::mem::take(&mut self.warnings).trim()));
-        self.stop_in_user_frame(listed.number("current-thread-id").unwrap_or(self.thread), reason).await
     }
 
     async fn on_signal(&mut self, thread: u32, stop: &Value, earlier_lane: Option<u32>) -> Result<()> {
