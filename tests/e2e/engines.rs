@@ -1,7 +1,7 @@
 //! The native engine beside gdb: given the same commands, both must answer the same.
 
 use crate::support::script::{Script, groups};
-use crate::support::{Home, assert_has, at};
+use crate::support::{Home, assert_has, assert_has_all, at};
 
 const C_BUILDS: [&str; 4] = ["gcc", "clang", "g++ -x c++", "clang++ -x c++"];
 
@@ -92,6 +92,7 @@ fn plain_values_of_c_and_cpp_need_no_gdb() {
             tiny + byte; letter; small * 1000; most + 1; most * 2; -most; most > -1; all + 1; all / 3; length - 4; -7 / 2; -7 % 2; \
             third * 3; third + 0.5; 1 / third; 1.5e3; 2147483647 + 1; 2147483648; 0xffffffff; 'a'; 'a' + 1; 1 << 4; most >> 1; ~small; \
             byte & 15 | 64 ^ 3; colour; colour + 1; colour == -2; yes; !yes; yes && head; nothing || 0; head == 0; \
+            *(int *) opaque; (double *) opaque + 1; ((node *) (char *) &first)->at; *(struct point *) (long *) head; *(char *) text@2; (int *) $sp; \
             head != head->next; odd == odd; odd != odd; endless < 0; 1 + 2 * 3 - (4 - 5); small = 70000; third = 2; small; third",
         );
         for command in ["print/x small", "print/x byte", "print 1 / 0", "print *nothing", "x/3dw counts", "info registers rsp rdi", r#"printf "%5d|%-6.2f|%s|%lx|%u%%\n", small, third, text, all, tiny"#] {
@@ -267,4 +268,37 @@ fn containers_look_the_same() {
     pair.print("few; few[1] + many[999]; named; rows[299]; nested; prose; many");
     pair.ask("more");
     assert_alike([pair.finish("g++")]);
+}
+
+#[test]
+fn the_commonest_containers_need_no_gdb() {
+    let home = Home::new();
+    assert_alike(["g++", "clang++ -fstandalone-debug"].map(|compiler| {
+        home.ok(&format!("{compiler} -g -w -o keyed keyed.cpp"));
+        let mut pair = Pair::start(&home, "./keyed", false);
+        pair.go_to(&at("keyed.cpp", "KEYED"));
+        assert_has(&pair.ask("info locals"), "wild = <error reading variable: Cannot access memory at address 0x10>");
+        pair.print("none; below; exact; above; twice; levels; letters; names; flags; full; over; zeros; prose; same; mesh; mesh.marks");
+        pair.ask("print wild");
+        let without_gdb = pair.finish(compiler);
+        let mut pair = Pair::start(&home, "./keyed", true);
+        pair.go_to(&at("keyed.cpp", "ODD"));
+        assert_has(&pair.ask("info locals"), "{[1] = {id = 2}}");
+        without_gdb + &pair.finish(compiler)
+    }));
+}
+
+#[test]
+fn arguments_that_only_the_caller_knows_need_no_gdb() {
+    let home = Home::new();
+    assert_alike(["gcc", "gcc -gdwarf-4", "clang", "g++ -x c++"].map(|compiler| {
+        home.ok(&format!("{compiler} -g -O2 -o passed passed.c"));
+        let mut pair = Pair::start(&home, "./passed", false);
+        pair.go_to("touch");
+        let stack = pair.ask("bt full");
+        if compiler == "gcc" {
+            assert_has_all(&stack, &["given = -7", "handed_on = 1099511627776", "lost = <optimized out>"]);
+        }
+        pair.finish(compiler)
+    }));
 }

@@ -110,13 +110,12 @@ impl Console {
         let picture = self.hub.picture();
         let focused = &picture.stopped() & &self.focus;
         let ranks = if focused.len() < odd::LEAST { picture.stopped() } else { focused };
-        let mut values = Vec::new();
-        for scope in [Scope::Arguments, Scope::Locals] {
-            match self.request(ranks.clone(), Command::Ask(Query::Variables(scope))).await? {
-                Reply::Answers(answers) => values.push(answers),
-                other => return Ok(show::reply(&other, None)),
-            }
-        }
+        // Both questions travel at once.
+        let arguments = self.hub.ask(ranks.clone(), Query::Variables(Scope::Arguments));
+        let values = match self.request(ranks.clone(), Command::Ask(Query::Variables(Scope::Locals))).await? {
+            Reply::Answers(locals) => [arguments.await?, locals],
+            other => return Ok(show::reply(&other, None)),
+        };
         Ok(odd::list(&picture.functions().only(&ranks), &values, picture.all.len()))
     }
 

@@ -98,8 +98,8 @@ pub const OPENMP_LIBRARIES: &str = "libgomp libomp libiomp5";
 
 /// Headers of the system and the compiler, whose code is compiled into the user's.
 pub fn is_system_source(path: &str) -> bool {
-    path.starts_with("/usr/include/")
-        || ["/include/c++/", "/lib/gcc/", "/libsanitizer/", "/include/sycl/", "-linux/include/"]
+    ["/usr/include/", "/usr/lib/"].iter().any(|start| path.starts_with(start))
+        || ["/ompi/mpi/cxx/", "/include/c++/", "/lib/gcc/", "/libsanitizer/", "/include/sycl/", "-linux/include/"]
             .iter()
             .any(|part| path.contains(part))
 }

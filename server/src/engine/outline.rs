@@ -31,6 +31,11 @@ pub fn globals(mut rows: Vec<(String, String)>) -> Answer {
     Answer::Variables(rows)
 }
 
+/// The expression for a global. One that is static comes with its file, since others may have its name.
+pub fn global(name: &str, file: Option<&str>) -> String {
+    file.filter(|_| !name.contains("::")).map_or(name.into(), |file| format!("'{file}'::{name}"))
+}
+
 /// Whether gfortran made this variable for itself.
 pub fn is_compilers(name: &str) -> bool {
     ["__vtab_", "__def_init_"].iter().any(|mark| name.contains(mark))

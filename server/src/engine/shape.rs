@@ -7,6 +7,18 @@ use dbg_protocol::answer::Answer;
 
 /// As many elements as gdb prints of a value.
 pub const PAGE: u64 = 200;
+/// As many letters as `print` shows of a text.
+pub const MAX_TEXT: u64 = 16 << 10;
+
+/// Whether this text of a value lacks its last elements.
+pub fn is_cut(text: &str) -> bool {
+    ["...}", "...)"].iter().any(|end| text.ends_with(end))
+}
+
+/// Whether it is that of a string, and lacks its last letters.
+pub fn is_cut_text(text: &str) -> bool {
+    ["\"...", " times>..."].iter().any(|end| text.ends_with(end))
+}
 
 /// An array's lower bounds and lengths, with the fastest index first.
 #[derive(Debug, PartialEq)]

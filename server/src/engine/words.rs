@@ -31,3 +31,14 @@ pub fn list_libraries<'a>(libraries: impl Iterator<Item = (&'a str, bool)>) -> A
     lines.sort();
     Answer::Text(if lines.is_empty() { "none".into() } else { lines.join("\n") })
 }
+
+pub fn unreadable(address: u64) -> String {
+    format!("Cannot access memory at address {address:#x}")
+}
+
+/// In a list, for the value that cannot be had.
+pub fn variable_error(cause: impl std::fmt::Display) -> String {
+    format!("{VARIABLE_ERROR}{cause}>")
+}
+
+pub const VARIABLE_ERROR: &str = "<error reading variable: ";

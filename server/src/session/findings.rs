@@ -16,6 +16,8 @@ use super::job::Phase;
 use crate::verdict::{self, Evidence, Finding, Look};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+/// Between just two, which a user at the console waits for. A proof rests on counts, and not on time.
+const BETWEEN_TWO_LOOKS: Duration = Duration::from_millis(50);
 /// A rank does not answer if it takes this long after the last that did, or the first of these without any.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(4)];
 
@@ -124,7 +126,7 @@ impl Session {
             .filter_map(|(&rank, sample)| Some((RankSet::one(rank), stacks(sample)?)))
             .collect();
         for _ in 1..samples {
-            self.look_again(&mut evidence, BETWEEN_LOOKS).await;
+            self.look_again(&mut evidence, if samples > 2 { BETWEEN_LOOKS } else { BETWEEN_TWO_LOOKS }).await;
         }
         let mut finding = evidence.judge();
         if !finding.verdict.is_deadlock && !finding.unsettled.is_zero() {

@@ -63,6 +63,11 @@ impl Entry {
         self.lineage().find_map(|entry| entry.text(DW_AT_name))
     }
 
+    /// As the linker knows it.
+    pub fn linkage_name(&self) -> Option<&'static str> {
+        self.lineage().find_map(|entry| entry.text(DW_AT_linkage_name)).or_else(|| self.name())
+    }
+
     /// Of a variable.
     pub fn is_definition(&self) -> bool {
         self.tag() == DW_TAG_variable && (self.has(DW_AT_location) || self.has(DW_AT_const_value))

@@ -35,6 +35,7 @@ pub struct Scope {
     name: OnceLock<Option<String>>,
     variables: OnceLock<Vec<(&'static str, Entry)>>,
     nearby: OnceLock<Vec<(&'static str, Entry, bool)>>,
+    call_sites: OnceLock<Vec<Entry>>,
 }
 
 impl Unit {
@@ -144,8 +145,8 @@ impl Entry {
 
 impl Scope {
     fn read(entry: Entry) -> Self {
-        let (inner, name, variables, nearby) = Default::default();
-        Self { ranges: entry.ranges(), entry, inner, name, variables, nearby }
+        let (inner, name, variables, nearby, call_sites) = Default::default();
+        Self { ranges: entry.ranges(), entry, inner, name, variables, nearby, call_sites }
     }
 
     /// The blocks and inlined calls that are directly in it.
@@ -163,6 +164,21 @@ impl Scope {
                 }
             }
             inner
+        })
+    }
+
+    /// The records of the calls that it makes, also in its blocks and inlined calls.
+    pub fn call_sites(&self) -> &[Entry] {
+        self.call_sites.get_or_init(|| {
+            let (mut open, mut sites) = (self.entry.children(), Vec::new());
+            while let Some(entry) = open.pop() {
+                match entry.tag() {
+                    DW_TAG_call_site | DW_TAG_GNU_call_site => sites.push(entry),
+                    DW_TAG_lexical_block | DW_TAG_inlined_subroutine => open.extend(entry.children()),
+                    _ => {}
+                }
+            }
+            sites
         })
     }
 

@@ -27,7 +27,7 @@ pub use functions::Scope;
 pub use lines::Line;
 use object::read::elf::ElfFile64;
 use object::{Object as _, ObjectSection, ObjectSegment};
-pub use search::{Statement, is_file};
+pub use search::{Global, Statement, is_file};
 pub use table::{Symbol, SymbolKind};
 pub use types::{Bound, Dimension, Kind, Member, Type, nested};
 pub use units::{Language, Unit};

@@ -4,6 +4,7 @@
 //! which is a hundred times as quick, and only units that mention it are parsed.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use gimli::{Section, constants::*};
 use memchr::memmem;
@@ -16,8 +17,12 @@ use super::{Entry, Language, Memo, Object, Scope, SymbolKind, Unit, lines};
 pub struct Found {
     functions: Memo<String, Vec<&'static Scope>>,
     variables: Memo<String, Vec<(Entry, String)>>,
+    all_variables: OnceLock<Vec<Global>>,
     lines: Memo<(String, u32), Option<Vec<Statement>>>,
 }
+
+/// A variable outside functions, with its file and full name.
+pub type Global = (&'static str, String, Entry);
 
 #[derive(Clone)]
 pub struct Statement {
@@ -189,14 +194,16 @@ impl Object {
             .filter(|units: &Vec<_>| !units.is_empty())
     }
 
-    /// The variables outside functions, each with its file and full name. This parses every unit.
-    pub fn variables(&'static self) -> impl Iterator<Item = (&'static str, String, Entry)> {
-        let units = self.units().own.iter().filter_map(Slot::unit);
-        let entries =
-            units.flat_map(|unit| unit.outline().declared.iter().filter_map(move |&offset| Entry::at(unit, offset)));
-        entries.filter(Entry::is_definition).filter_map(|entry| {
-            let file = entry.lineage().find_map(|entry| entry.unit.file(entry.number(DW_AT_decl_file)?))?;
-            Some((file, entry.qualified_name()?, entry))
+    /// This parses every unit.
+    pub fn variables(&'static self) -> &'static [Global] {
+        self.found.all_variables.get_or_init(|| {
+            let units = self.units().own.iter().filter_map(Slot::unit);
+            let entries = units
+                .flat_map(|unit| unit.outline().declared.iter().filter_map(move |&offset| Entry::at(unit, offset)));
+            Vec::from_iter(entries.filter(Entry::is_definition).filter_map(|entry| {
+                let file = entry.lineage().find_map(|entry| entry.unit.file(entry.number(DW_AT_decl_file)?))?;
+                Some((file, entry.qualified_name()?, entry))
+            }))
         })
     }
 

@@ -36,6 +36,8 @@ pub enum Kind {
     Record {
         members: Vec<Member>,
         is_plain: bool,
+        /// Such as `map`, for a template of GNU's C++ library.
+        template: Option<&'static str>,
     },
     /// Of Fortran, with a fixed length.
     Text,
@@ -166,7 +168,12 @@ impl Entry {
             is_plain &= offset.is_some() && entry.name().is_some() && !entry.has(DW_AT_artificial);
             members.push(Member { name: entry.name(), entry, offset });
         }
-        Kind::Record { is_plain: is_plain && !members.is_empty(), members }
+        let is_standard = |_: &&str| {
+            let outer = Vec::from_iter(self.containers().map(|outer| outer.name()));
+            matches!(outer[..], [Some("std")] | [Some("__cxx11"), Some("std")])
+        };
+        let template = self.name().and_then(|name| Some(name.split_once('<')?.0)).filter(is_standard);
+        Kind::Record { is_plain: is_plain && !members.is_empty(), members, template }
     }
 
     pub fn bound(&self, name: DwAt) -> Option<Bound> {
@@ -188,6 +195,32 @@ impl Type {
     /// What it points to, or holds elements of.
     pub fn target(&self) -> Option<&'static Type> {
         self.entry.as_ref().map(Entry::type_of)
+    }
+
+    pub fn template(&self) -> Option<&'static str> {
+        if let Kind::Record { template, .. } = self.kind { template } else { None }
+    }
+
+    /// The type that its template was given at this position.
+    pub fn argument(&self, position: usize) -> Option<&'static Type> {
+        let mut arguments = self.entry.as_ref()?.children();
+        arguments.retain(|child| child.tag() == DW_TAG_template_type_parameter);
+        Some(arguments.get(position)?.type_of())
+    }
+
+    /// Whether it is known to need no more than the alignment of a pointer.
+    pub fn is_word_aligned(&self) -> bool {
+        let is_usual = |entry: &Entry| entry.number(DW_AT_alignment).is_none_or(|bytes| bytes <= 8);
+        let is_part_aligned = |part: &Type| nested(|| part.is_word_aligned()).unwrap_or(false);
+        self.declared.iter().chain(&self.entry).all(is_usual)
+            && match &self.kind {
+                Kind::Record { members, .. } => members
+                    .iter()
+                    .filter(|member| !member.entry.has(DW_AT_declaration))
+                    .all(|member| is_usual(&member.entry) && is_part_aligned(member.entry.type_of())),
+                Kind::Array(_) => self.target().is_some_and(is_part_aligned),
+                kind => !matches!(kind, Kind::Other),
+            }
     }
 
     pub fn is_alias(&self) -> bool {

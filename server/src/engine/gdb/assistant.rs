@@ -42,8 +42,10 @@ pub enum Errand {
     Ask(Query),
     /// The arguments, the other variables, or both.
     Variables(Option<bool>),
-    /// These variables, as in a tree.
-    Named(Vec<String>),
+    /// Variables by their names and expressions, as in a list.
+    Rows(Vec<(String, String)>),
+    /// The same, as in a tree.
+    Named(Vec<(String, String)>),
     Format(String, Vec<String>),
     /// Whether the expression has a meaning at the address.
     Check(u64, String),
@@ -160,6 +162,7 @@ impl Debuggee {
                 .frame_variables(self.level, |is_one| arguments.is_none_or(|wanted| wanted == is_one))
                 .await
                 .map(Answer::Variables),
+            Errand::Rows(names) => self.rows(names).await.map(Answer::Variables),
             Errand::Named(names) => self.named(names).await.map(|variables| Answer::Tree { variables, more: false }),
             Errand::Format(format, arguments) => self.printf(&format, &arguments).await.map(Answer::Text),
             Errand::Check(address, expression) => {

@@ -51,12 +51,12 @@ impl Debuggee {
         Ok(outline::without_paths_to_hidden(variables))
     }
 
-    pub async fn named(&mut self, names: Vec<String>) -> Result<Vec<Variable>> {
+    pub async fn named(&mut self, names: Vec<(String, String)>) -> Result<Vec<Variable>> {
         self.read_cpp_library().await?;
         let mut variables = Vec::new();
-        for name in names {
-            let type_name = optional(self.type_of(&name, false).await)?.unwrap_or_default();
-            variables.push(self.part(name.clone(), name, type_name).await?);
+        for (name, expression) in names {
+            let type_name = optional(self.type_of(&expression, false).await)?.unwrap_or_default();
+            variables.push(self.part(name, expression, type_name).await?);
         }
         Ok(variables)
     }

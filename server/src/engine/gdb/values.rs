@@ -7,13 +7,11 @@ use dbg_protocol::answer::Answer;
 use super::mi::{Value, quote};
 use super::process::{console_command, optional};
 use super::rank::Debuggee;
-use crate::engine::shape::PAGE;
+use crate::engine::shape::{MAX_TEXT, PAGE, is_cut, is_cut_text};
 use crate::engine::{code, outline, words};
 
 /// gdb's refusal to read a value of more than 64 KiB.
 pub const TOO_LARGE: &str = "max-value-size";
-/// Of a string.
-const MAX_TEXT: u32 = 16 << 10;
 
 pub struct Global {
     pub name: String,
@@ -68,13 +66,13 @@ impl Debuggee {
             Err(error) => Err(error),
             Ok(text) => {
                 let text = referent(&text).to_owned();
-                let cut = ["...}", "...)"].iter().any(|end| text.ends_with(end));
+                let cut = is_cut(&text);
                 // Where elements are nested or folded, it is not known how many were shown.
                 let flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
                 if cut && !flat && !may_act && self.is_array(expression).await? {
                     return self.page(expression, format, 0).await;
                 }
-                if text.ends_with("\"...") && !may_act && format.is_none() {
+                if is_cut_text(&text) && !may_act && format.is_none() {
                     let whole = optional(
                         self.ask_about(&format!("with print elements {MAX_TEXT} -- output"), expression).await,
                     )?;
@@ -112,14 +110,21 @@ impl Debuggee {
 
     pub async fn variables(&mut self, scope: Scope) -> Result<Answer> {
         if let Scope::Globals(pattern) = &scope {
-            let mut variables = Vec::new();
-            for Global { name, expression, .. } in self.globals(pattern).await? {
-                variables.push(brief(name, self.value_or_error(&expression).await?));
-            }
-            return Ok(outline::globals(variables));
+            let globals = self.globals(pattern).await?.into_iter().map(|global| (global.name, global.expression));
+            return self.rows(globals.collect()).await.map(outline::globals);
         }
         let wanted = |is_argument| is_argument == (scope == Scope::Arguments);
         self.frame_variables(self.level, wanted).await.map(Answer::Variables)
+    }
+
+    /// For names with their expressions, as in a list of variables.
+    pub async fn rows(&mut self, wanted: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
+        self.read_cpp_library().await?;
+        let mut rows = Vec::new();
+        for (name, expression) in wanted {
+            rows.push(brief(name, self.value_or(&expression, |error| words::variable_error(error)).await?));
+        }
+        Ok(rows)
     }
 
     pub async fn full_stack(&mut self, depth: u32) -> Result<Answer> {
@@ -153,15 +158,13 @@ impl Debuggee {
         let filter = if pattern.is_empty() { String::new() } else { format!("--name {}", quote(pattern)) };
         let listed = match self.found_globals.as_ref().and_then(|found| found.get(pattern)) {
             Some(listed) => listed.clone(),
-            None => self
-                .gdb
-                .call(&format!("-symbol-info-variables {filter}"))
-                .await
-                .context("listing globals needs gdb 10 or later")?,
+            None => {
+                let listed = self.gdb.call(&format!("-symbol-info-variables {filter}")).await;
+                let listed = listed.context("listing globals needs gdb 10 or later")?;
+                self.found_globals.iter_mut().for_each(|found| _ = found.insert(pattern.into(), listed.clone()));
+                listed
+            }
         };
-        self.found_globals
-            .iter_mut()
-            .for_each(|found| _ = found.entry(pattern.into()).or_insert_with(|| listed.clone()));
         self.read_cpp_library().await?;
         let is_users = |file: &&Value| {
             file.text("fullname").is_some_and(|path| path.starts_with('/') && !code::is_system_source(path))
@@ -174,10 +177,8 @@ impl Debuggee {
                 .filter(|symbol| !outline::is_compilers(&symbol.owned("name")))
                 .take(outline::MAX_GLOBALS + 1 - variables.len())
             {
-                // Static variables of several files may have one name.
-                let name = symbol.owned("name");
-                let is_static = symbol.owned("description").starts_with("static ") && !name.contains("::");
-                let expression = if is_static { format!("'{}'::{name}", file.owned("filename")) } else { name.clone() };
+                let (name, is_static) = (symbol.owned("name"), symbol.owned("description").starts_with("static "));
+                let expression = outline::global(&name, is_static.then_some(&file.owned("fullname")));
                 variables.push(Global { name, expression, type_name: symbol.owned("type") });
             }
         }
@@ -185,8 +186,12 @@ impl Debuggee {
     }
 
     pub async fn value_or_error(&mut self, expression: &str) -> Result<String> {
+        self.value_or(expression, |error| format!("<{error}>")).await
+    }
+
+    async fn value_or(&mut self, expression: &str, word: fn(anyhow::Error) -> String) -> Result<String> {
         match self.gdb.call(&format!("-data-evaluate-expression {} {}", self.scope(), quote(expression))).await {
-            Err(error) if !error.is::<super::process::Died>() => Ok(format!("<{error}>")),
+            Err(error) if !error.is::<super::process::Died>() => Ok(word(error)),
             result => Ok(result?.owned("value")),
         }
     }
@@ -214,6 +219,11 @@ impl Debuggee {
 fn brief(name: String, value: String) -> (String, String) {
     let value = if value.starts_with('<') && value.contains(TOO_LARGE) {
         outline::too_large(&name)
+    } else if let Some(error) = value.find(words::VARIABLE_ERROR).filter(|&at| value[..at].ends_with(" = {"))
+        && value.starts_with("std::vector of")
+    {
+        // Its length is garbage, which would keep equal ranks from merging.
+        value[error..].to_owned()
     } else {
         referent(&value).to_owned()
     };

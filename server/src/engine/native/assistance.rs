@@ -83,15 +83,14 @@ impl Debuggee<'_> {
         }
     }
 
-    pub fn variables_by_gdb(&mut self, frame: &Frame, arguments: Option<bool>) -> Result<Vec<(String, String)>> {
-        if let Answer::Variables(variables) = self.errand(frame, Errand::Variables(arguments))? {
-            Ok(variables)
-        } else {
-            Ok(Vec::new())
+    pub fn rows_by_gdb(&mut self, frame: &Frame, errand: Errand) -> Result<Vec<(String, String)>> {
+        match self.errand(frame, errand)? {
+            Answer::Variables(rows) => Ok(rows),
+            _ => bail!("they have no values"),
         }
     }
 
-    pub fn named_by_gdb(&mut self, frame: &Frame, names: Vec<String>) -> Result<Vec<Variable>> {
+    pub fn named_by_gdb(&mut self, frame: &Frame, names: Vec<(String, String)>) -> Result<Vec<Variable>> {
         match self.errand(frame, Errand::Named(names))? {
             Answer::Tree { variables, .. } => Ok(variables),
             _ => bail!("they have no values"),

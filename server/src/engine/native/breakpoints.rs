@@ -160,7 +160,7 @@ impl Debuggee<'_> {
         let placed = self.tracee.set_traps(Owner::User, &addresses);
         self.decide_on_loader(self.breakpoints.0.values().any(|entry| entry.is_open));
         placed
-            .map_err(|address| anyhow!("Cannot access memory at address {address:#x}"))
+            .map_err(|address| anyhow!(crate::engine::words::unreadable(address)))
             .and(self.place_watchpoints())
             .and(self.place_float_traps())
     }

@@ -6,6 +6,7 @@ mod assistance;
 mod breakpoints;
 pub(super) mod cpu;
 mod hooks;
+mod lists;
 mod locations;
 mod mishaps;
 mod motion;

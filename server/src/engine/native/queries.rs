@@ -75,14 +75,14 @@ impl Debuggee<'_> {
             Query::Memory { address, length } => {
                 let address = self.address_of(address)?;
                 let bytes = self.tracee.memory.read(address, *length as usize);
-                ensure!(!bytes.is_empty(), "Cannot access memory at address {address:#x}");
+                ensure!(!bytes.is_empty(), words::unreadable(address));
                 Answer::Memory { address, bytes }
             }
             Query::Instructions { address, count } => {
                 let here = self.frame()?.pc;
                 let start = address.as_ref().map_or(Ok(here), |address| self.address_of(address))?;
                 let mut instructions = self.instructions(start, *count);
-                ensure!(!instructions.is_empty(), "Cannot access memory at address {start:#x}");
+                ensure!(!instructions.is_empty(), words::unreadable(start));
                 instructions.iter_mut().for_each(|instruction| instruction.current = instruction.address == here);
                 Answer::Instructions(instructions)
             }

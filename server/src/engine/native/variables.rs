@@ -5,19 +5,19 @@ use std::sync::atomic::Ordering;
 use anyhow::{Result, anyhow, ensure};
 use dbg_protocol::action::{Query, Scope};
 use dbg_protocol::answer::Answer;
-use dbg_protocol::variable::{Inspection, MAX_PARTS, Path, Variable};
-use gimli::DW_TAG_formal_parameter;
+use dbg_protocol::variable::{Inspection, MAX_PARTS, Path};
 
+use super::lists::{Listed, variable};
 use super::rank::Debuggee;
 use super::tracee::Frame;
 use super::values::{self, Declined, Doubt, Expression, Sight, Sure, Value};
 use crate::engine::arrays::{Scan, Section};
 use crate::engine::outline::{self, operand};
 use crate::engine::shape::Shape;
-use crate::symbols::{Entry, Kind, Type};
+use crate::symbols::{Kind, Type};
 
 impl Debuggee<'_> {
-    fn sight<'a>(&'a self, frame: &'a Frame) -> Sight<'a> {
+    pub fn sight<'a>(&'a self, frame: &'a Frame) -> Sight<'a> {
         let mut sight = Sight::new(&self.tracee, frame);
         sight.is_last_resort = !self.has_gdb();
         sight
@@ -84,7 +84,23 @@ impl Debuggee<'_> {
                 return Ok(tree(outline::registers(self.registers(&frame, &[]).unwrap_or_default())));
             }
             _ if self.post.assistants.has_users_settings() => return self.ask_gdb(&frame, query),
-            Query::Inspect(Inspection::Locals) => return self.locals(&frame),
+            Query::Inspect(Inspection::Locals) => {
+                let Some(locals) = self.tree_of(&frame, Listed::locals(&self.sight(&frame), None))? else {
+                    return self.ask_gdb(&frame, query);
+                };
+                return Ok(tree(outline::without_paths_to_hidden(locals)));
+            }
+            Query::Inspect(Inspection::Globals) => {
+                if let Some(globals) = self.tree_of(&frame, Listed::globals(&self.sight(&frame), ""))? {
+                    return Ok(tree(globals));
+                }
+            }
+            // gdb takes a regular expression, and has an index.
+            Query::Variables(Scope::Globals(part)) if part.is_empty() || !self.has_gdb() => {
+                if let Some(rows) = self.rows_of(&frame, Listed::globals(&self.sight(&frame), part))? {
+                    return Ok(outline::globals(rows));
+                }
+            }
             _ => {}
         }
         let assigned = match query {
@@ -103,19 +119,6 @@ impl Debuggee<'_> {
                 Query::Evaluate { expression, format: None } => sight.answer(&value(expression)?),
                 Query::Page { expression, format: None, first } => sight.page(&sight.value(expression)?, *first),
                 Query::TypeOf { expression, expand } => sight.describe(expression, *expand).map(Answer::Text),
-                // gdb takes a regular expression, and has an index.
-                Query::Variables(Scope::Globals(part)) if sight.is_last_resort => sight
-                    .globals(part)
-                    .iter()
-                    .map(|(name, entry)| row(sight, name, entry))
-                    .collect::<Sure<_>>()
-                    .map(outline::globals),
-                Query::Inspect(Inspection::Globals) if sight.is_last_resort => sight
-                    .globals("")
-                    .iter()
-                    .map(|(name, entry)| named(sight, name, entry))
-                    .collect::<Sure<_>>()
-                    .map(tree),
                 Query::Evaluate { expression, format: Some('x') } => {
                     Ok(Answer::Value { text: sight.hexadecimal(&value(expression)?)?, more: None })
                 }
@@ -128,20 +131,6 @@ impl Debuggee<'_> {
             }
         };
         self.either(&frame, natively, |own| own.ask_gdb(&frame, query))
-    }
-
-    /// gdb gets only what is declined, since it would print the others in full, containers and all.
-    fn locals(&mut self, frame: &Frame) -> Result<Answer> {
-        let sight = self.sight(frame);
-        let found = Vec::from_iter(sight.listed_locals().map(|(name, entry)| (*name, named(&sight, name, entry).ok())));
-        let declined = Vec::from_iter(found.iter().filter(|(_, own)| own.is_none()).map(|(name, _)| name.to_string()));
-        // No name reaches a variable that another hides.
-        if declined.iter().any(|name| found.iter().filter(|(other, _)| other == name).count() > 1) {
-            return self.ask_gdb(frame, &Query::Inspect(Inspection::Locals));
-        }
-        let mut by_gdb = if declined.is_empty() { Vec::new() } else { self.named_by_gdb(frame, declined)? }.into_iter();
-        let locals = found.into_iter().filter_map(|(_, own)| own.or_else(|| by_gdb.next())).collect();
-        Ok(Answer::Tree { variables: outline::without_paths_to_hidden(locals), more: false })
     }
 
     fn scan(&self, mut scan: Scan) -> Result<Answer> {
@@ -160,45 +149,6 @@ impl Debuggee<'_> {
         let (target, address, bytes) = Sight::new(&self.tracee, frame).assignment(&target, &source).ok()?;
         self.tracee.memory.write(address, &bytes).ok().map(|()| target)
     }
-
-    /// The arguments, the other variables, or both.
-    pub fn frame_variables(&mut self, frame: &Frame, arguments: Option<bool>) -> Result<Vec<(String, String)>> {
-        let is_wanted = !self.post.assistants.has_users_settings();
-        let natively = |sight: &Sight| {
-            let wanted = sight.listed_locals().filter(|(_, entry)| {
-                arguments.is_none_or(|arguments| arguments == (entry.tag() == DW_TAG_formal_parameter))
-            });
-            wanted.map(|(name, entry)| if is_wanted { row(sight, name, entry) } else { Err(Declined) }).collect()
-        };
-        self.either(frame, natively, |own| own.variables_by_gdb(frame, arguments))
-    }
-}
-
-/// In a list, one variable's trouble is only its own.
-fn listed(sight: &Sight, value: Sure<Value>) -> Sure<String> {
-    match value.and_then(|value| sight.text(&value)) {
-        Err(Doubt::Failed(cause)) => Ok(format!("<error reading variable: {cause}>")),
-        Err(Doubt::Declined) if sight.is_last_resort => Ok("<needs gdb>".into()),
-        result => result,
-    }
-}
-
-fn row(sight: &Sight, name: &str, entry: &Entry) -> Sure<(String, String)> {
-    let text = listed(sight, sight.variable(entry))?;
-    Ok((name.into(), if text == outline::LARGE { outline::too_large(name) } else { text }))
-}
-
-fn variable(sight: &Sight, name: &str, expression: String, value: &Value) -> Sure<Variable> {
-    let type_name =
-        sight.type_name(value).or_else(|doubt| if sight.is_last_resort { Ok(String::new()) } else { Err(doubt) })?;
-    Ok(outline::variable(name.into(), expression, type_name, &listed(&sight.for_previews(), Ok(value.clone()))?))
-}
-
-fn named(sight: &Sight, name: &str, entry: &Entry) -> Sure<Variable> {
-    match sight.variable(entry) {
-        Ok(value) => variable(sight, name, name.into(), &value),
-        Err(doubt) => Ok(outline::variable(name.into(), name.into(), String::new(), &listed(sight, Err(doubt))?)),
-    }
 }
 
 fn parts(sight: &Sight, expression: &str, first: u64, count: u32) -> Sure<Answer> {
@@ -212,7 +162,7 @@ fn parts(sight: &Sight, expression: &str, first: u64, count: u32) -> Sure<Answer
             let shape = Shape::of_type(&sight.type_name(&value)?).ok_or(Declined)?.outermost();
             (first..shape.length()).take(count as usize + 1).map(|position| (shape.subscript(position), "")).collect()
         }
-        (_, Kind::Record { members, is_plain: true }) => {
+        (_, Kind::Record { members, is_plain: true, .. }) => {
             let sign = if is_fortran {
                 "%"
             } else if target.is_some() {

@@ -2,6 +2,7 @@
 
 use gimli::{DW_AT_frame_base, Encoding, EvaluationResult as Need, Expression, Format, Location, Value};
 
+use super::arguments::Passed;
 use super::{Frame, Module, Tracee};
 use crate::symbols::{Reader, Unit};
 
@@ -30,6 +31,7 @@ impl<'a> Locator<'a> {
         }
     }
 
+    /// `Location::Empty` if the value is known to be lost.
     pub fn locate(&self, expression: Expression<Reader>, first: Option<u64>) -> Option<Location<Reader>> {
         let Self { tracee, frame, home, object } = *self;
         let encoding = home
@@ -74,6 +76,10 @@ impl<'a> Locator<'a> {
                         })?,
                     )
                 }
+                Need::RequiresEntryValue(register) => match tracee.entry_value(frame, register, encoding)? {
+                    Passed::Lost => return Some(Location::Empty),
+                    Passed::Value(number) => run.resume_with_entry_value(Value::Generic(number)),
+                },
                 _ => return None,
             };
         }

@@ -1,5 +1,6 @@
 //! One traced process: its threads, memory, libraries and frames. It knows nothing of the user's breakpoints.
 
+mod arguments;
 mod calls;
 mod events;
 mod expressions;

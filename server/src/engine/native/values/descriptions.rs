@@ -5,7 +5,7 @@ use gimli::constants::*;
 
 use super::evaluate::find_member;
 use super::{Array, Declined, Expression, Sight, Sure, Value};
-use crate::symbols::{Language, Type};
+use crate::symbols::{Entry, Language, Type};
 
 impl Sight<'_> {
     pub fn type_name(&self, value: &Value) -> Sure<String> {
@@ -76,16 +76,33 @@ impl Sight<'_> {
         Some(own).filter(|own| matches!(own.kind, crate::symbols::Kind::Reference))
     }
 
+    /// Only a name that has one meaning in the whole unit.
+    pub(super) fn type_for_cast(&self, text: &str) -> Option<&'static Type> {
+        let (function, (keyword, name)) = (self.frame.function()?, tag_and_name(text));
+        let (unit, is_cpp) = (function.entry.unit, self.language == Language::Cpp);
+        if unit.may_have_macro(name) || function.nearby().iter().any(|(own, ..)| *own == name) || self.is_of_frame(name)
+        {
+            return None;
+        }
+        let is_meant = |entry: &Entry| match entry.tag() {
+            DW_TAG_structure_type => keyword == Some("struct") || keyword.is_none() && is_cpp,
+            DW_TAG_base_type | DW_TAG_typedef => keyword.is_none(),
+            _ => false,
+        };
+        let meanings = Some(unit.meanings(name)).filter(|all| all.iter().all(|(_, full)| full == name))?;
+        let mut meant = meanings.iter().map(|(entry, _)| entry).filter(|entry| is_meant(entry));
+        meant.next().filter(|only| !only.has(DW_AT_declaration) && meant.next().is_none()).map(Entry::as_type)
+    }
+
     /// What a typedef stands for, or the type of a tag or function.
     fn type_named(&self, text: &str) -> Option<&'static Type> {
-        let tagged = text.split_once(' ').filter(|(word, _)| ["struct", "union", "enum", "class"].contains(word));
-        let name = tagged.map_or(text, |(_, name)| name.trim());
+        let (tagged, name) = tag_and_name(text);
         let name = if self.is_fortran() { name.to_lowercase() } else { name.into() };
         let meanings = self.frame.function()?.entry.unit.meanings(name.rsplit("::").next()?);
         let fitting = meanings
             .iter()
             .filter(|(entry, full)| (*full == name || self.is_fortran()) && !entry.has(DW_AT_declaration));
-        let as_type = |entry: &crate::symbols::Entry| match entry.tag() {
+        let as_type = |entry: &Entry| match entry.tag() {
             DW_TAG_typedef if tagged.is_none() => Some((0, entry.type_of())),
             DW_TAG_structure_type
             | DW_TAG_class_type
@@ -97,4 +114,9 @@ impl Sight<'_> {
         };
         fitting.filter_map(|(entry, _)| as_type(entry)).min_by_key(|(order, _)| *order).map(|(_, own)| own)
     }
+}
+
+fn tag_and_name(text: &str) -> (Option<&str>, &str) {
+    let tagged = text.split_once(' ').filter(|(word, _)| ["struct", "union", "enum", "class"].contains(word));
+    tagged.map_or((None, text), |(word, name)| (Some(word), name.trim()))
 }

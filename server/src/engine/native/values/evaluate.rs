@@ -5,7 +5,7 @@ use gimli::DW_TAG_inheritance;
 use super::arithmetic::{CHAR, DOUBLE, Number};
 use super::{Array, Axis, Declined, Expression, Sight, Sure, Value};
 use crate::engine::native::cpu::{self, Home};
-use crate::symbols::{Kind, Type, nested};
+use crate::symbols::{Kind, Language, Type, nested};
 
 /// A member's type and offset, also in a base or an anonymous union. Declines if the name might be that of any other.
 pub fn find_member(record: &'static Type, name: &str) -> Sure<Option<(&'static Type, u64)>> {
@@ -53,6 +53,15 @@ impl Sight<'_> {
             },
             Expression::Unary("!", operand) => Ok(self.truth_value(!self.holds(operand)?)),
             Expression::Unary(sign, operand) => self.unary(sign, &self.evaluate(operand)?),
+            Expression::Cast(name, operand) => {
+                let target = self.type_for_cast(name).ok_or(Declined)?;
+                // Between classes, a cast may move the pointer.
+                let is_class = |own: &Type| self.language == Language::Cpp && matches!(own.kind, Kind::Record { .. });
+                match self.address_in(operand)? {
+                    (_, Some(source)) if is_class(source) && is_class(target) => Err(Declined),
+                    (address, _) => Ok(Value::Pointer(target, address)),
+                }
+            }
             Expression::Binary("@", first, count) => {
                 let Value::Stored(element, address) = self.evaluate(first)? else { return Err(Declined) };
                 let length = u64::try_from(self.integer(&self.evaluate(count)?)?).ok().filter(|&length| length > 0);
@@ -80,24 +89,32 @@ impl Sight<'_> {
 
     /// The address that `x` and `break *` mean by an expression.
     pub fn address(&self, text: &str) -> Sure<u64> {
-        match super::parse(text, self.language)? {
-            Expression::Register(name) if name == "pc" => Ok(self.frame.pc),
-            Expression::Register(name) if name == "sp" => self.frame.register(cpu::DWARF_SP).ok_or(Declined),
-            Expression::Name(name) if !self.knows(&name) && !self.is_of_frame(&name) => {
+        Ok(self.address_in(&super::parse(text, self.language)?)?.0)
+    }
+
+    /// With the type of what is there, if that is known.
+    fn address_in(&self, expression: &Expression) -> Sure<(u64, Option<&'static Type>)> {
+        match expression {
+            Expression::Register(name) if name == "pc" => Ok((self.frame.pc, None)),
+            Expression::Register(name) if name == "sp" => Ok((self.frame.stack_pointer().ok_or(Declined)?, None)),
+            Expression::Name(name) if !self.knows(name) && !self.is_of_frame(name) => {
                 let module = self
                     .tracee
                     .modules()
                     .into_iter()
-                    .find(|module| module.address_of(&name).is_some())
+                    .find(|module| module.address_of(name).is_some())
                     .ok_or(Declined)?;
-                match module.object.symbols_named(&name) {
-                    [only] if only.kind == crate::symbols::SymbolKind::Code => Ok(only.address + module.bias),
+                match module.object.symbols_named(name) {
+                    [only] if only.kind == crate::symbols::SymbolKind::Code => Ok((only.address + module.bias, None)),
                     _ => Err(Declined),
                 }
             }
-            expression => match self.evaluate(&expression)? {
-                Value::Array(array) => Ok(array.address),
-                value => self.pointer(&value).map(|(_, address)| address).or_else(|_| Ok(self.integer(&value)? as u64)),
+            expression => match self.evaluate(expression)? {
+                Value::Array(array) => Ok((array.address, Some(array.element))),
+                value => match self.pointer(&value) {
+                    Ok((target, address)) => Ok((address, Some(target))),
+                    Err(_) => Ok((self.integer(&value)? as u64, None)),
+                },
             },
         }
     }
@@ -140,7 +157,7 @@ impl Sight<'_> {
             }
             (Value::Array(array), &[index]) => self.row(&array, index),
             (value, &[index]) if value.own_type().is_some_and(|own| matches!(own.kind, Kind::Record { .. })) => {
-                let (elements, _) = self.std_vector(&value)?;
+                let elements = self.std_vector(&value)?;
                 self.row(&elements, Some(index).filter(|&index| (index as u64) < elements.count()).ok_or(Declined)?)
             }
             (value, &[index]) => {
@@ -149,31 +166,6 @@ impl Sight<'_> {
             }
             _ => Err(Declined),
         }
-    }
-
-    /// The elements and capacity of GNU's `std::vector`, the one container that is too common to leave to gdb.
-    pub(super) fn std_vector(&self, value: &Value) -> Sure<(Array, u64)> {
-        let entry = value
-            .own_type()
-            .and_then(|own| own.entry.as_ref())
-            .filter(|entry| entry.name().is_some_and(|name| name.starts_with("vector<")));
-        entry
-            .and_then(|entry| entry.qualified_name())
-            .filter(|name| name.starts_with("std::vector<"))
-            .ok_or(Declined)?;
-        let inner = self.member(value, "_M_impl")?;
-        let [start, end, limit] =
-            ["_M_start", "_M_finish", "_M_end_of_storage"].map(|name| self.pointer(&self.member(&inner, name)?));
-        let ((element, start), end, limit) = (start?, end?.1, limit?.1);
-        let stride = size_of_target(element)?;
-        let count = |end: u64| {
-            end.checked_sub(start)
-                .filter(|bytes| bytes % stride as u64 == 0)
-                .map(|bytes| bytes / stride as u64)
-                .ok_or(Declined)
-        };
-        let axes = vec![Axis { lower: 0, length: count(end)?, stride }];
-        Ok((Array { whole: None, element, address: start, axes }, count(limit)?))
     }
 
     /// For an assignment: its target, and the bytes to write there.

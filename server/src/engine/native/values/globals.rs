@@ -2,9 +2,10 @@
 
 use gimli::constants::*;
 
-use super::{Declined, Sight, Sure};
+use super::{Declined, Sight, Sure, Value};
+use crate::engine::native::tracee::Module;
 use crate::engine::{code, outline};
-use crate::symbols::{Entry, Language, Scope};
+use crate::symbols::{Entry, Global, Language, Scope};
 
 type Named = (Entry, String);
 
@@ -13,18 +14,29 @@ fn only<'a>(mut all: impl Iterator<Item = &'a Named>) -> Sure<&'a Named> {
 }
 
 impl Sight<'_> {
-    /// Those of the user's code whose names contain this, by file and name. One more than are shown, if there are more.
-    pub fn globals(&self, part: &str) -> Vec<(String, Entry)> {
+    /// Those of the user's code whose names contain this, in gdb's order. One more than are shown, if there are more.
+    pub fn globals(&self, part: &str) -> Vec<&'static Global> {
         let modules = self.tracee.modules().into_iter().filter(|module| !module.object.is_runtime);
-        let mut all: Vec<_> = modules
-            .flat_map(|module| module.object.variables())
-            .filter(|(file, name, _)| {
-                name.contains(part) && !code::is_system_source(file) && !outline::is_compilers(name)
-            })
-            .collect();
-        all.sort_by(|one, other| (one.0, &one.1).cmp(&(other.0, &other.1)));
+        let mut all = Vec::from_iter(modules.flat_map(|module| module.object.variables()));
+        all.retain(|(file, name, _)| {
+            name.contains(part) && !code::is_system_source(file) && !outline::is_compilers(name)
+        });
+        all.sort_by_cached_key(|(file, name, entry)| (*file, !entry.is_external(), name));
         all.dedup_by(|one, other| (one.0, &one.1) == (other.0, &other.1));
-        all.into_iter().take(outline::MAX_GLOBALS + 1).map(|(_, name, entry)| (name, entry)).collect()
+        all.truncate(outline::MAX_GLOBALS + 1);
+        all
+    }
+
+    pub fn listed_global(&self, entry: &Entry) -> Sure<Value> {
+        if entry.is_external() && self.has_rival(entry) { Err(Declined) } else { self.variable(entry) }
+    }
+
+    /// The loader takes the first of a name, and moves a library's variable into a program that uses it.
+    fn has_rival(&self, entry: &Entry) -> bool {
+        let linked = entry.linkage_name().unwrap_or_default();
+        let is_home = |module: &Module| std::ptr::eq(module.object, entry.unit.object);
+        let earlier = self.tracee.modules().into_iter().take_while(|module| !(entry.is_external() && is_home(module)));
+        earlier.filter(|module| !is_home(module)).any(|module| module.address_of(linked).is_some())
     }
 
     pub(super) fn global(&self, name: &str) -> Sure<Entry> {
@@ -34,23 +46,9 @@ impl Sight<'_> {
             Some(function) => self.of_unit(function, name, base)?,
             None => only(self.definitions(base)?.filter(|(entry, full)| full == name && entry.is_external()))?,
         };
-        // The loader takes the first of a name, and moves a library's variable into a program that uses it.
-        let is_home = |object| std::ptr::eq(object, entry.unit.object);
-        let is_own = self.frame.module.is_some_and(|module| is_home(module.object) && module.name.is_empty());
         let is_private =
             !entry.is_external() && function.is_some_and(|function| std::ptr::eq(function.entry.unit, entry.unit));
-        if !(is_private || is_own && entry.is_external()) {
-            let linked = entry.lineage().find_map(|entry| entry.text(DW_AT_linkage_name)).unwrap_or(base);
-            let (modules, is_first) = (self.tracee.modules(), entry.is_external());
-            let mut rivals = modules
-                .iter()
-                .take_while(|module| !(is_first && is_home(module.object)))
-                .filter(|module| !is_home(module.object));
-            if rivals.any(|module| module.address_of(linked).is_some()) {
-                return Err(Declined);
-            }
-        }
-        Ok(entry.clone())
+        if is_private || !self.has_rival(entry) { Ok(entry.clone()) } else { Err(Declined) }
     }
 
     /// In the frame's own file or, if it has none, in the program.

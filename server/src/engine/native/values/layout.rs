@@ -41,7 +41,7 @@ impl Sight<'_> {
             Value::Array(array) => Ok(array),
             value => match (self.pointer(&value), self.std_vector(&value), self.member(&value, "_M_elems")) {
                 (Ok((target, address)), ..) => self.elements_of(self.stored(target, address)?),
-                (_, Ok((array, _)), _) | (.., Ok(Value::Array(array))) => Ok(array),
+                (_, Ok(array), _) | (.., Ok(Value::Array(array))) => Ok(array),
                 _ => self.elements_of(value),
             },
         }

@@ -1,6 +1,7 @@
 //! Plain expressions and their values, in gdb's words. Whatever is in doubt is declined, and so left to gdb.
 
 mod arithmetic;
+mod containers;
 mod descriptions;
 mod evaluate;
 mod globals;
@@ -10,6 +11,7 @@ mod parse;
 mod print;
 mod printf;
 mod results;
+mod strings;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -19,16 +21,23 @@ pub use parse::{Expression, parse};
 
 use super::tracee::{Frame, Locator, Tracee};
 use crate::engine::arrays::OPEN;
+use crate::engine::words;
 use crate::symbols::{Bound, Dimension, Entry, Kind, Language, Type, nested};
 
 /// Fortran allows 15.
 const MAX_AXES: usize = 16;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Doubt {
     Declined,
     /// gdb would say the same.
     Failed(String),
+}
+
+impl Doubt {
+    fn unreadable(address: u64) -> Self {
+        Self::Failed(words::unreadable(address))
+    }
 }
 
 pub use Doubt::Declined;
@@ -73,6 +82,8 @@ pub struct Sight<'a> {
     pub takes_open_arrays: bool,
     /// A record's text may end once it fills a preview, so that a container further on needs no gdb.
     is_preview: bool,
+    /// Of a text, the letters that are shown.
+    letters: u64,
     /// The memory that has been read, which is what a watchpoint has to watch.
     pub reads: RefCell<Vec<Range<u64>>>,
 }
@@ -86,6 +97,7 @@ impl<'a> Sight<'a> {
             is_last_resort: false,
             takes_open_arrays: false,
             is_preview: false,
+            letters: print::LIMIT,
             reads: RefCell::default(),
         }
     }
@@ -104,10 +116,7 @@ impl<'a> Sight<'a> {
             .memory
             .read(address, Some(length).filter(|&length| length <= print::MAX_SIZE).ok_or(Declined)? as usize);
         if bytes.len() as u64 != length {
-            return Err(Doubt::Failed(format!(
-                "Cannot access memory at address {:#x}",
-                address.wrapping_add(bytes.len() as u64)
-            )));
+            return Err(Doubt::unreadable(address.wrapping_add(bytes.len() as u64)));
         }
         self.reads.borrow_mut().push(address..address + length);
         Ok(bytes)

@@ -81,6 +81,7 @@ impl Sight<'_> {
             }
             Location::Value { value: gimli::Value::Generic(number) } => loose(&number.to_le_bytes()),
             Location::Bytes { value } => loose(&value),
+            Location::Empty => Ok(Value::Absent(own, "<optimized out>")),
             _ => Err(Declined),
         }
     }

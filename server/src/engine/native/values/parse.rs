@@ -21,6 +21,8 @@ pub enum Expression {
     Member(Box<Self>, String),
     Index(Box<Self>, Vec<Self>),
     Unary(&'static str, Box<Self>),
+    /// To a pointer to the type of this name.
+    Cast(String, Box<Self>),
     /// Operators are as C writes them.
     Binary(&'static str, Box<Self>, Box<Self>),
 }
@@ -169,10 +171,25 @@ impl Parser {
                 .filter(|_| self.take(&["==", "!=", "<", ">", "<=", ">=", "+", "-", "*", "/"]).is_none())
                 .map(|operand| Expression::Unary("!", operand.into())),
             Some(sign) => self.unary().map(|operand| Expression::Unary(sign, operand.into())),
-            None => self.suffixed(),
+            None => match self.pointer_type() {
+                Some(name) => self.unary().map(|operand| Expression::Cast(name, operand.into())),
+                None => self.suffixed(),
+            },
         };
         self.depth -= 1;
         result
+    }
+
+    /// Takes such as `(struct node *)`, which no expression looks like.
+    fn pointer_type(&mut self) -> Option<String> {
+        self.tokens.last().filter(|&next| *next == Token::Sign("(") && !self.is_fortran)?;
+        let words = Vec::from_iter(self.tokens.iter().rev().skip(1).map_while(|token| match token {
+            Token::Operand(Expression::Name(word)) => Some(word.as_str()),
+            _ => None,
+        }));
+        let (name, rest) = (words.join(" "), self.tokens.len().checked_sub(words.len() + 3)?);
+        (self.tokens[rest..rest + 2] == [Token::Sign(")"), Token::Sign("*")]).then(|| self.tokens.truncate(rest))?;
+        Some(name)
     }
 
     fn suffixed(&mut self) -> Option<Expression> {
@@ -202,7 +219,7 @@ impl Expression {
     fn fits(&self, height: usize) -> bool {
         let fits = |part: &Self| height > 0 && part.fits(height - 1);
         match self {
-            Self::Member(inner, _) | Self::Unary(_, inner) => fits(inner),
+            Self::Member(inner, _) | Self::Unary(_, inner) | Self::Cast(_, inner) => fits(inner),
             Self::Index(array, indices) => fits(array) && indices.iter().all(fits),
             Self::Binary(_, left, right) => fits(left) && fits(right),
             _ => true,
@@ -213,7 +230,7 @@ impl Expression {
     pub fn names(&self) -> Vec<&str> {
         match self {
             Self::Name(name) => vec![name],
-            Self::Member(inner, _) | Self::Unary(_, inner) => inner.names(),
+            Self::Member(inner, _) | Self::Unary(_, inner) | Self::Cast(_, inner) => inner.names(),
             Self::Index(array, indices) => indices.iter().chain([&**array]).flat_map(Self::names).collect(),
             Self::Binary(_, left, right) => [left.names(), right.names()].concat(),
             _ => Vec::new(),
@@ -228,7 +245,7 @@ mod tests {
     #[test]
     fn damaged_expressions_make_no_panic() {
         let samples = [
-            "a->b[i + 1].c >= 0x1f && !*p",
+            "a->b[i + 1].c >= 0x1f && !*(struct t *) p",
             r"'\n' + 1.5e-3 * -$rax",
             "t(2,1)%x .and. .not. n /= 1.d0",
             "ns::v = 18446744073709551615u",

@@ -3,28 +3,30 @@
 use dbg_protocol::answer::Answer;
 
 use super::arithmetic::Number;
+use super::strings::escaped;
 use super::{Array, Declined, Doubt, Sight, Sure, Value};
 use crate::endian::word_of;
 use crate::engine::outline;
-use crate::engine::shape::{PAGE, Shape, container_page};
+use crate::engine::shape::{MAX_TEXT, PAGE, Shape, container_page, is_cut, is_cut_text};
 use crate::symbols::{Entry, Kind, Type, nested};
 use crate::sys::text;
 
 /// gdb's defaults: elements of a value, equal ones that are still listed, and bytes.
-const LIMIT: u64 = PAGE;
-const REPEATS: usize = 10;
+pub const LIMIT: u64 = PAGE;
+pub const REPEATS: usize = 10;
 pub const MAX_SIZE: u64 = 64 << 10;
 
 impl Sight<'_> {
     /// As in a list of variables.
     pub fn text(&self, value: &Value) -> Sure<String> {
+        self.check_vector(value)?;
         if is_large(value) { Ok(outline::LARGE.into()) } else { self.inner_text(value) }
     }
 
     /// With a pointer's type. Of what is cut short, only plain lists are taken.
     fn whole(&self, value: &Value, text: String) -> Sure<String> {
         match self.pointer(value) {
-            _ if text.contains("...") && next_page(&text).is_none() => Err(Declined),
+            _ if is_cut(&text) && next_page(&text).is_none() => Err(Declined),
             Ok((target, _)) if !matches!(value, Value::Array(_)) => {
                 let name = self.type_name(value)?;
                 let is_text = name.ends_with(['*', 't'])
@@ -40,7 +42,7 @@ impl Sight<'_> {
     /// Of an array, or of a `std::vector`, whose pages name no length.
     pub fn page(&self, value: &Value, first: u64) -> Sure<Answer> {
         let (array, is_array) =
-            if let Value::Array(array) = value { (array.clone(), true) } else { (self.std_vector(value)?.0, false) };
+            if let Value::Array(array) = value { (array.clone(), true) } else { (self.std_vector(value)?, false) };
         let dimensions = array.axes.iter().rev().map(|axis| (axis.lower, axis.length)).collect();
         let shape = Shape { dimensions, fortran: self.is_fortran() };
         let element = |mut position: u64| {
@@ -65,7 +67,10 @@ impl Sight<'_> {
         if is_large(value) {
             return self.page(value, 0);
         }
-        match (value, self.inner_text(value)) {
+        match (value, self.text(value)) {
+            (_, Ok(text)) if is_cut_text(&text) && self.letters == LIMIT => {
+                Sight { letters: MAX_TEXT, reads: Default::default(), ..*self }.answer(value)
+            }
             // Where elements are nested or folded, it is not known how many were shown.
             (Value::Array(_), Ok(text)) if text.ends_with("...}") && next_page(&text).is_none() => self.page(value, 0),
             (Value::Array(_), Err(Declined)) if self.is_last_resort => self.page(value, 0),
@@ -78,7 +83,7 @@ impl Sight<'_> {
         Ok(format!("{:#x}", self.bits(value)?))
     }
 
-    fn inner_text(&self, value: &Value) -> Sure<String> {
+    pub(super) fn inner_text(&self, value: &Value) -> Sure<String> {
         let own = match value {
             Value::Absent(_, word) => return Ok((*word).into()),
             Value::Array(array) => return self.array_text(array),
@@ -111,7 +116,7 @@ impl Sight<'_> {
                 own.entry.as_ref().and_then(Entry::enumerator_scope).ok_or(Declined)? + name
             }
             Kind::Pointer => self.pointer_text(value)?,
-            Kind::Record { members, is_plain: true } => {
+            Kind::Record { members, is_plain: true, .. } => {
                 let one = |member: &crate::symbols::Member| -> Sure<String> {
                     let part = Some(member.entry.type_of())
                         .filter(|part| !matches!(part.kind, Kind::Reference))
@@ -132,25 +137,13 @@ impl Sight<'_> {
                 }
                 if is_fortran { format!("( {parts} )") } else { format!("{{{parts}}}") }
             }
-            Kind::Record { .. } => {
-                let (elements, capacity) = self.std_vector(value)?;
-                let length = Some(elements.count())
-                    .filter(|&length| length <= capacity && is_scalar(elements.element))
-                    .ok_or(Declined)?;
-                let texts = self.scalars(&elements, length.min(LIMIT)).or(Err(Declined))?.join(", ")
-                    + if length > LIMIT { "..." } else { "" };
-                format!(
-                    "std::vector of length {length}, capacity {capacity}{}",
-                    if length > 0 { format!(" = {{{texts}}}") } else { texts }
-                )
-            }
+            // gdb shows what it has read before an error.
+            Kind::Record { .. } => self.container_text(value).or(Err(Declined))?,
             Kind::Text => {
                 let bytes = self
                     .read(value.extent().ok_or(Declined)?.start, own.size.filter(|&size| size > 1).ok_or(Declined)?)?;
-                quoted(
-                    Some(&bytes).filter(|bytes| !bytes.contains(&b'\'') && !bytes.contains(&0)).ok_or(Declined)?,
-                    '\'',
-                )?
+                let plain = Some(&bytes).filter(|bytes| !bytes.contains(&b'\'') && !bytes.contains(&0));
+                self.quoted(plain.ok_or(Declined)?, '\'', false)?
             }
             _ => return Err(Declined),
         })
@@ -161,13 +154,7 @@ impl Sight<'_> {
         let text = format!("{address:#x}{}", self.tracee.label(address));
         match target.kind {
             _ if address == 0 => Ok(text),
-            Kind::Character { .. } if self.tracee.memory.read(address, 1).is_empty() => {
-                Ok(format!("{text} <error: Cannot access memory at address {address:#x}>"))
-            }
-            Kind::Character { .. } => Ok(format!(
-                "{text} {}",
-                quoted(&self.tracee.memory.text(address, LIMIT as usize).ok_or(Declined)?, '"')?
-            )),
+            Kind::Character { .. } => Ok(format!("{text} {}", self.terminated_text(address)?)),
             // It might be wide text.
             Kind::Other | Kind::Integer { .. }
                 if target.name(self.language).is_none_or(|name| name.contains("char")) =>
@@ -178,16 +165,20 @@ impl Sight<'_> {
         }
     }
 
-    /// The first so many.
-    fn scalars(&self, array: &Array, count: u64) -> Sure<Vec<String>> {
-        let (size, stride) = (array.element.size.ok_or(Declined)?, array.axes[0].stride);
-        if stride as u64 != size || !is_scalar(array.element) {
-            return (0..count).map(|position| self.inner_text(&self.row(array, position as i64)?)).collect();
-        }
-        self.read(array.address, count * size)?
-            .chunks(size as usize)
-            .map(|bytes| self.inner_text(&Value::Loose(array.element, bytes.into())))
-            .collect()
+    /// The texts of the first so many, each made when it is asked for.
+    pub(super) fn elements(&self, array: &Array, count: u64) -> Sure<impl Iterator<Item = Sure<String>>> {
+        let size = array.element.size.filter(|&size| array.axes.len() == 1 && size == array.axes[0].stride as u64);
+        let packed = size.filter(|_| is_scalar(array.element));
+        let bytes = self.read(array.address, count * packed.unwrap_or(0))?;
+        let mut last: Option<(Vec<u8>, String)> = None;
+        Ok((0..count).map(move |position| {
+            let Some(size) = packed else { return self.inner_text(&self.row(array, position as i64)?) };
+            let own = &bytes[(position * size) as usize..][..size as usize];
+            if last.as_ref().is_none_or(|(bytes, _)| bytes != own) {
+                last = Some((own.into(), self.inner_text(&Value::Loose(array.element, own.into()))?));
+            }
+            last.as_ref().map(|(_, text)| text.clone()).ok_or(Declined)
+        }))
     }
 
     fn array_text(&self, array: &Array) -> Sure<String> {
@@ -195,7 +186,7 @@ impl Sight<'_> {
         match array.element.kind {
             Kind::Character { .. } if is_flat && !self.is_fortran() => {
                 let bytes = self.read(array.address, length)?;
-                return quoted(bytes.strip_suffix(&[0]).unwrap_or(&bytes), '"');
+                return self.quoted(bytes.strip_suffix(&[0]).unwrap_or(&bytes), '"', false);
             }
             Kind::Integer { .. } if array.element.name(self.language).is_none_or(|name| name.contains("char")) => {
                 return Err(Declined);
@@ -205,15 +196,21 @@ impl Sight<'_> {
             }
             _ => {}
         }
-        let texts = if is_flat {
-            self.scalars(array, length)?
-        } else {
-            (0..length).map(|position| self.inner_text(&self.row(array, position as i64)?)).collect::<Sure<_>>()?
-        };
+        // No more runs of equal elements than these can be shown.
+        let (mut texts, mut runs) = (Vec::<String>::new(), 0);
+        for text in self.elements(array, length)? {
+            let text = text?;
+            runs += u64::from(texts.last() != Some(&text));
+            if runs > LIMIT {
+                break;
+            }
+            texts.push(text);
+        }
         let (mut parts, mut budget, mut shown) = (Vec::new(), LIMIT as usize, 0);
         for run in texts.chunk_by(|one, other| one == other) {
             // Only gdb 12 and later fold Fortran's, and by rules of their own.
-            if self.is_fortran() && (run.len() > REPEATS || length > LIMIT) && !(is_flat && run.len() == texts.len()) {
+            if self.is_fortran() && (run.len() > REPEATS || length > LIMIT) && !(is_flat && run.len() as u64 == length)
+            {
                 return Err(Declined);
             } else if run.len() > REPEATS && budget > 0 {
                 parts.push(format!(
@@ -231,7 +228,7 @@ impl Sight<'_> {
         }
         Ok(match self.is_fortran() {
             true => format!("({})", parts.join(if is_flat { ", " } else { " " })),
-            false => format!("{{{}{}}}", parts.join(", "), if shown < texts.len() { "..." } else { "" }),
+            false => format!("{{{}{}}}", parts.join(", "), if shown < length as usize { "..." } else { "" }),
         })
     }
 }
@@ -263,49 +260,6 @@ fn real(bits: u64, wide: bool) -> Sure<String> {
         });
     }
     text::printf(digits, 'g', text::Number::Real(value)).ok_or(Declined)
-}
-
-fn escaped(byte: u8, quote: char) -> String {
-    match (byte, b"\x07\x08\t\n\x0b\x0c\r".iter().position(|&own| own == byte)) {
-        (_, Some(index)) => format!("\\{}", &"abtnvfr"[index..=index]),
-        _ if byte == b'\\' || byte == quote as u8 => format!("\\{}", byte as char),
-        (b' '..=b'~', _) => (byte as char).into(),
-        _ => format!("\\{byte:03o}"),
-    }
-}
-
-fn quoted(bytes: &[u8], quote: char) -> Sure<String> {
-    let (mut letters, single) = (Vec::new(), |letter: &String| letter.replace("\\\"", "\"").replace('\'', "\\'"));
-    for chunk in bytes.utf8_chunks() {
-        for letter in chunk.valid().chars() {
-            // Which others can be printed depends on gdb's locale.
-            letters.push(if letter.is_ascii() {
-                escaped(letter as u8, quote)
-            } else {
-                Some(letter).filter(|letter| letter.is_alphabetic()).ok_or(Declined)?.into()
-            });
-        }
-        letters.extend(chunk.invalid().iter().map(|&byte| escaped(byte, quote)));
-    }
-    // gdb has more to say of a letter that is cut off, and of a digit after an escape.
-    let is_cut = bytes.iter().rev().take(3).any(|&byte| byte >= 0xc0) && std::str::from_utf8(bytes).is_err();
-    let is_ambiguous = letters.windows(2).any(|pair| {
-        pair[0].len() == 4 && pair[0].starts_with('\\') && pair[1].starts_with(|letter: char| letter.is_ascii_digit())
-    });
-    let (mut parts, mut plain, mut count) = (Vec::new(), String::new(), 0);
-    for run in letters.chunk_by(|one, other| one == other) {
-        if count >= LIMIT as usize || is_cut || is_ambiguous {
-            return Err(Declined);
-        } else if run.len() > REPEATS {
-            parts.extend((!plain.is_empty()).then(|| format!("{quote}{}{quote}", std::mem::take(&mut plain))));
-            parts.push(format!("'{}' <repeats {} times>", single(&run[0]), run.len()));
-        } else {
-            plain.extend(run.iter().map(String::as_str));
-        }
-        count += run.len();
-    }
-    parts.extend((!plain.is_empty() || parts.is_empty()).then(|| format!("{quote}{plain}{quote}")));
-    Ok(parts.join(", "))
 }
 
 impl From<Doubt> for anyhow::Error {

@@ -3,8 +3,6 @@
 use super::{Declined, Doubt, Sight, Sure};
 use crate::sys::text::{self, Number};
 
-const MAX_TEXT: usize = 16 << 10;
-
 pub enum Piece<'a> {
     Text(char),
     /// Its flags with width and precision, its length and its letter.
@@ -72,7 +70,11 @@ impl Sight<'_> {
                     String::from_utf8_lossy(&self.read(extent.start, extent.end - extent.start)?).into()
                 }
                 's' => String::from_utf8_lossy(
-                    &self.tracee.memory.text(self.pointer(&value)?.1, MAX_TEXT).ok_or(Declined)?,
+                    &self
+                        .tracee
+                        .memory
+                        .text(self.pointer(&value)?.1, crate::engine::shape::MAX_TEXT as usize)
+                        .ok_or(Declined)?,
                 )
                 .into(),
                 'd' | 'i' => number(integer(|own| (own as i32).into()))?,

@@ -36,7 +36,7 @@ fn classify(own: &'static Type, offset: u64, is_integer: &mut [bool; 2]) -> Sure
     let word = is_integer.get_mut(offset as usize / 8).ok_or(Declined)?;
     match &own.kind {
         // A class with functions may be returned in memory, however small.
-        Kind::Record { members, is_plain: true }
+        Kind::Record { members, is_plain: true, .. }
             if own
                 .entry
                 .iter()
