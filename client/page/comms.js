@@ -2,6 +2,7 @@
 
 import { element, fill, hint, make, table } from "./dom.js";
 import { call, command } from "./link.js";
+import { runs } from "./ranks.js";
 
 const MAX_ROWS = 500;
 
@@ -26,13 +27,10 @@ export async function update(picture) {
  * @param {number} size
  */
 function strip(ranks, size) {
-  const runs = ranks.split(",").map((run) => {
-    const [first, last = first] = run.split("-").map(Number);
-    return `M${first} 0h${last - first + 1}v1H${first}z`;
-  });
+  const bars = (runs(ranks) ?? []).map(([first, last]) => `M${first} 0h${last - first + 1}v1H${first}z`);
   return make(
     "svg.strip",
     { viewBox: `0 0 ${size} 1`, preserveAspectRatio: "none", "aria-hidden": true },
-    make("path", { d: runs.join("") }),
+    make("path", { d: bars.join("") }),
   );
 }

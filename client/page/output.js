@@ -27,9 +27,10 @@ export function add(pieces) {
 /** @param {Piece[]} fresh */
 function show(fresh) {
   const follows = view.scrollHeight - view.scrollTop - view.clientHeight < 30;
+  /** @param {[number, number]} run */
+  const isWanted = ([from, to]) => filter.some(([first, last]) => first <= to && from <= last);
   const wanted = fresh.filter(
-    ({ rank }) =>
-      filter.length === 0 || filter.some(([first, last]) => typeof rank === "number" && first <= rank && rank <= last),
+    ({ rank, ranks }) => filter.length === 0 || runs(ranks ?? String(rank ?? ""))?.some(isWanted),
   );
   view.append(
     ...wanted

@@ -4,7 +4,6 @@ import { element, fill, hint, make, table } from "./dom.js";
 import { command } from "./link.js";
 
 const [WIDTH, NODE_HEIGHT, LETTER] = [360, 22, 7];
-/** With more groups, only the causes are drawn. */
 const MAX_NODES = 12;
 
 /** @typedef {{x: number, y: number, width: number, name: string, row: Evidence}} Box */

@@ -21,9 +21,14 @@ impl Completion {
     }
 
     pub fn local_paths() -> Self {
+        /// What the completer adds for a shell.
+        const ESCAPE: char = if cfg!(windows) { '"' } else { '\\' };
         Self(Box::new(|typed| {
             let (start, pairs) = FilenameCompleter::new().complete_path(typed, typed.len()).unwrap_or_default();
-            pairs.into_iter().map(|pair| format!("{}{}", &typed[..start], pair.replacement.replace('\\', ""))).collect()
+            pairs
+                .into_iter()
+                .map(|pair| format!("{}{}", &typed[..start], pair.replacement.replace(ESCAPE, "")))
+                .collect()
         }))
     }
 }

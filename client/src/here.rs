@@ -84,7 +84,7 @@ pub fn attach(target: Attach, given: cli::Debugging) -> Result<Outcome> {
 
 pub async fn eu_debug(order: &str) -> Result<i32> {
     let (lines, succeeded) = eu::run_everywhere(order).await?;
-    lines.iter().for_each(|line| println!("{}", terminal::harmless(line)));
+    lines.iter().for_each(|line| terminal::print(&terminal::harmless(line)));
     Ok((!succeeded).into())
 }
 

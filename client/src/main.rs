@@ -135,7 +135,7 @@ async fn attach(target: Attach, profile: Option<String>, given: cli::Debugging) 
 async fn open(cli::Open { files, profile, program, given }: cli::Open) -> Result<Outcome> {
     match (files.iter().find(|file| report::Format::of(file.as_ref()).is_some()), &files[..], &profile) {
         (None, ..) => attach(Attach::Cores { files, program }, profile, given).await,
-        (Some(file), [_], None) => report::open(file.as_ref(), given.script),
+        (Some(file), [_], None) => report::open(file.as_ref(), given),
         (Some(file), ..) => anyhow::bail!("a report such as {file} is opened alone, and from a copy on this machine"),
     }
 }

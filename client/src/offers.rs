@@ -136,12 +136,8 @@ fn details(offer: &Offer, options: &Options) -> String {
         offer.ranks.map_or("as the launcher decides".into(), |ranks| ranks.to_string()),
         options.threads.map_or("as the job has them".into(), |threads| u32::from(threads).to_string()),
         options.engine.unwrap_or(Engine::Auto).name(),
-        gpu(options).unwrap_or("asked for if there are several".into()),
+        cli::gpu_word(options).unwrap_or("asked for if there are several".into()),
     )
-}
-
-fn gpu(options: &Options) -> Option<String> {
-    options.gpu.map(|gpu| gpu.to_string()).or(options.all_gpus.then(|| "all".into()))
 }
 
 async fn edit(session: &mut Session, offer: &mut Offer, options: &mut Options) -> Result<()> {
@@ -158,7 +154,7 @@ async fn edit(session: &mut Session, offer: &mut Offer, options: &mut Options) -
     let chosen = cli::OptionArgs {
         threads: optional("OpenMP threads a rank", &threads, None, cli::threads).await?,
         engine: dialogue::engine(options.engine).await?,
-        gpu: optional("GPU (a number, or all)", &gpu(options).unwrap_or_default(), None, cli::gpu).await?,
+        gpu: optional("GPU (a number, or all)", &cli::gpu_word(options).unwrap_or_default(), None, cli::gpu).await?,
         ..Default::default()
     };
     *options = Options::from(chosen).or(options.clone());

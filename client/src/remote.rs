@@ -36,11 +36,6 @@ pub fn new_id() -> String {
     hex::encode(&random.expose()[..6])
 }
 
-/// Returns the invitation of a new process on the login node, which runs debuggers.
-pub async fn host_debuggers(name: &str, profile: &Profile) -> Result<String> {
-    Ok(ask_lines(name, profile, ToRelay::HostDebuggers(profile.site())).await?.concat())
-}
-
 pub async fn ask_lines(name: &str, profile: &Profile, request: ToRelay) -> Result<Vec<String>> {
     let mut relay = login::open(name, profile, |_| {}).await?;
     relay.send(request).await?;

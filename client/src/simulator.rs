@@ -68,6 +68,7 @@ pub struct Port {
 impl Port {
     /// At the first of these numbers that is free.
     pub async fn open(numbers: impl Iterator<Item = u16>) -> Result<Self> {
+        anyhow::ensure!(cfg!(target_os = "linux"), "only on Linux can dbg keep other users from a simulator's port");
         for number in numbers {
             if let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, number)).await {
                 return Ok(Self { listener, number });

@@ -175,6 +175,7 @@ impl Query {
         match self.bare() {
             Self::Evaluate { expression, .. }
             | Self::Memory { address: expression, .. }
+            | Self::Summary { expression, .. }
             | Self::Inspect(Inspection::Expression(expression)) => may_act(expression),
             Self::Format { arguments, .. } => arguments.iter().any(|argument| may_act(argument)),
             Self::Inspect(Inspection::Assign { .. }) => true,

@@ -11,6 +11,8 @@ use crate::RankSet;
 pub struct Offer {
     /// The session's own name, unique on the cluster.
     pub id: String,
+    /// How its card's file name ends.
+    pub card: String,
     pub user: String,
     pub host: String,
     pub command: String,

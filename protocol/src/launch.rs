@@ -33,6 +33,13 @@ impl LaunchType {
     }
 }
 
+/// Whether a command of this name starts ranks by itself.
+pub fn is_launcher(name: &str) -> bool {
+    name.starts_with("mpi")
+        || ["orterun", "prterun", "prte", "oshrun", "srun", "flux", "dsub", "drun", "torchrun", "demorun"]
+            .contains(&name)
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Submission {
     /// Becomes the id of the job's offer.

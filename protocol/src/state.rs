@@ -36,10 +36,11 @@ impl State {
     }
 
     pub fn reason(&self) -> Option<&Reason> {
-        match self {
-            State::Stopped(stop) => Some(&stop.reason),
-            _ => None,
-        }
+        self.stop().map(|stop| &stop.reason)
+    }
+
+    pub fn stop(&self) -> Option<&Stop> {
+        if let State::Stopped(stop) = self { Some(stop) } else { None }
     }
 }
 

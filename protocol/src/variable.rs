@@ -63,13 +63,17 @@ pub enum Parts {
 
 /// Whether evaluating this might change the program. In Fortran, an element looks like a call too.
 pub fn may_act(expression: &str) -> bool {
+    let is_call = |(at, _): (usize, &str)| {
+        expression[..at].trim_end().ends_with(|last: char| last.is_alphanumeric() || "_)]>".contains(last))
+    };
+    assigns(expression) || expression.match_indices('(').any(is_call)
+}
+
+pub fn assigns(expression: &str) -> bool {
     let plain = ["==", "!=", "<=", ">="]
         .iter()
         .fold(expression.replace("<<=", "=").replace(">>=", "="), |text, sign| text.replace(sign, " "));
-    let is_call = |(at, _): (usize, &str)| {
-        plain[..at].trim_end().ends_with(|last: char| last.is_alphanumeric() || "_)]>".contains(last))
-    };
-    ["=", "++", "--"].iter().any(|sign| plain.contains(sign)) || plain.match_indices('(').any(is_call)
+    ["=", "++", "--"].iter().any(|sign| plain.contains(sign))
 }
 
 #[cfg(test)]

@@ -48,3 +48,5 @@ impl<T> Locked<T> for std::sync::Mutex<T> {
         self.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }
+
+pub use sys::process::raise_descriptor_limit;

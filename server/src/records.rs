@@ -43,8 +43,8 @@ impl Records {
     }
 
     /// Sends this process's log there, and removes the oldest logs. A run is worth more than its log, so this cannot fail.
-    pub fn start_log(shared: Option<&str>, id: &str) {
-        let Ok(records) = Self::open(shared) else { return };
+    pub fn start_log(id: &str) {
+        let Ok(records) = Self::open(None) else { return };
         let entries = std::fs::read_dir(&records.0).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut logs: Vec<_> = entries.filter(|path| path.extension().is_some_and(|kind| kind == "log")).collect();
         logs.sort_by_cached_key(|path| std::cmp::Reverse(crate::program::modified(path)));

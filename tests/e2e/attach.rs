@@ -95,6 +95,14 @@ fn a_slurm_job_that_holds_every_cpu() {
         assert_has(&job.seen, "rank 2 got 507473");
         cluster.until_silent("login", "squeue --me -h");
     }
+    let array = "rm gate; sbatch --parsable --array 1-2 -N2 -o task-%a --wrap 'srun --mpi=pmix ./ring-openmpi gate'";
+    let id = cluster.ok("login", array);
+    cluster.until_silent("login", "[[ $(grep -sc waits task-1) == 2 ]] || echo 'the task has not started'");
+    assert_has(
+        &cluster.desk_ok(&format!("dbg attach --profile c --job {}_1 --batch --ex ranks", id.trim())),
+        "[1] n2 ",
+    );
+    cluster.ok("login", "scancel --me");
     assert_has(&cluster.desk_fails("dbg attach --profile c --job 99999"), "knows a job 99999");
     assert_has(&fails(cluster.on("login", "dbg attach --pid 1")), "It belongs to another user");
     cluster.desk_ok("dbg logout c");

@@ -265,6 +265,10 @@ fn a_shared_folder_other_than_home() {
     let mut job = cluster.start("n1", &format!("export DBG_SHARED_DIR=/srv/scratch; {TWO_RANKS}"));
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ex ranks"), "[1] n2 ");
     assert_eq!(job.finish(), 0);
+    // One that is relative holds whatever the working folder is.
+    cluster.ok("login", "mkdir -p ~/meeting");
+    cluster.desk_ok("dbg profile edit c --shared-dir meeting");
+    cluster.desk_ok("dbg launch c --cwd /srv/scratch/work --batch --ex ranks -n 2 -- ./ring-openmpi");
     let unshared = fails(cluster.on("n1", "DBG_SHARED_DIR=/tmp dbg --batch mpirun -H n1,n2 -n 2 ./ring-openmpi"));
     assert_has(&unshared, "n2 cannot see /tmp/.dbg-cards-2001; set DBG_SHARED_DIR");
 }

@@ -278,12 +278,16 @@ fn the_commonest_containers_need_no_gdb() {
         let mut pair = Pair::start(&home, "./keyed", false);
         pair.go_to(&at("keyed.cpp", "KEYED"));
         assert_has(&pair.ask("info locals"), "wild = <error reading variable: Cannot access memory at address 0x10>");
-        pair.print("none; below; exact; above; twice; levels; letters; names; flags; full; over; zeros; prose; same; mesh; mesh.marks");
+        pair.print("none; below; exact; above; twice; levels; letters; names; flags; full; over; zeros; prose; same; mesh; mesh.marks; *opaque");
         pair.ask("print wild");
         let without_gdb = pair.finish(compiler);
         let mut pair = Pair::start(&home, "./keyed", true);
         pair.go_to(&at("keyed.cpp", "ODD"));
         assert_has(&pair.ask("info locals"), "{[1] = {id = 2}}");
+        pair.ask("print above");
+        assert!(pair.ask("more").starts_with("[0] [100] to [299]: [100] = "));
+        pair.native.run("watch word");
+        assert_has(&pair.native.run("continue"), "from \"7 signs\" to \"x signs\"");
         without_gdb + &pair.finish(compiler)
     }));
 }
@@ -301,4 +305,18 @@ fn arguments_that_only_the_caller_knows_need_no_gdb() {
         }
         pair.finish(compiler)
     }));
+}
+
+#[test]
+fn a_hidden_global_and_a_misspelt_type_are_not_mistaken() {
+    let home = Home::new();
+    home.ok("echo 'int n = 1; int main(void) { int n = 2;\n return n; }' >hidden.c; gcc -g -o hidden hidden.c");
+    for engine in ["native", "gdb"] {
+        let mut dbg = home.dbg(&format!("--engine {engine} ./hidden"));
+        dbg.run("next");
+        for (command, value) in [("info globals", "n = 1"), ("info globals ^n", "n = 1"), ("print ::n + n", "3")] {
+            assert_eq!(dbg.run(command), format!("[0] {value}\n"), "{engine}");
+        }
+        assert_has(&dbg.ask("break 2 if *(absent *) &n").to_string(), "No symbol");
+    }
 }

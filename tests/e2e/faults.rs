@@ -6,7 +6,8 @@ use crate::support::cluster::Cluster;
 use crate::support::oddity::Oddity;
 use crate::support::process::Process;
 use crate::support::script::{Script, groups};
-use crate::support::{assert_has, at};
+use crate::support::terminal::Terminal;
+use crate::support::{Home, assert_has, at};
 
 const TWO_RANKS: &str = "exec dbg --connect mpirun -H n1,n2 -n 2 ./ring-openmpi";
 
@@ -237,7 +238,7 @@ fn the_wall_time_limit_leaves_nothing() {
 
 #[test]
 fn an_agent_that_hangs_while_the_job_starts_is_named() {
-    let home = crate::support::Home::new();
+    let home = Home::new();
     let stop = r#"system("kill -STOP $(sed -n 's/Tgid://p' /proc/$(awk '/TracerPid/ {print $2}' /proc/$PPID/status)/status | tee agent)");"#;
     let source =
         format!("#include <stdlib.h>\n__attribute__((constructor)) void early(void) {{ {stop} }}\nint main() {{}}");
@@ -247,4 +248,54 @@ fn an_agent_that_hangs_while_the_job_starts_is_named() {
     dbg.notice("did not reach the main program");
     home.ok("kill -CONT $(cat agent)");
     assert_has(&dbg.ready(), "stopped in main");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn ctrl_c_ends_a_wait_for_a_source_file_while_the_link_is_cut() {
+    let cluster = Cluster::with_profile("login");
+    cluster.desk_ok("rm -rf ~/.cache/dbg");
+    let (mut job, mut desk) = stopped(&cluster, TWO_RANKS);
+    cluster.control(&["cut"]);
+    desk.notice("The link to the job is cut");
+    desk.process.send("list");
+    // Between commands, it ends a script too, but without these words.
+    std::thread::sleep(Duration::from_secs(1));
+    signal(&cluster, "desk", "--json", "INT");
+    assert_has(&desk.reply().to_string(), "the link is cut");
+    cluster.control(&["mend"]);
+    cluster.desk_ok("dbg listen c --accept --batch --ex quit");
+    assert_eq!(job.finish(), 0);
+}
+
+#[test]
+fn a_restart_that_stalls_can_be_interrupted() {
+    let home = Home::new();
+    home.ok("gcc -g -o steps steps.c; printf '#!/bin/sh\\n[ -e once ] && { echo stalls; exec sleep 999; }\\ntouch once; exec \"$@\"\\n' >slow; chmod +x slow");
+    let mut console = Terminal::start(home.shell("exec dbg --wrapper ./slow ./steps"));
+    console.answer("dbg [0]> ", "restart");
+    console.expect("stalls");
+    console.press("\x03");
+    console.expect("the start was interrupted");
+    home.ok("rm once");
+    console.answer("> ", "restart");
+    console.expect("stopped in main");
+}
+
+#[test]
+fn a_log_point_waits_for_its_reader() {
+    let home = Home::new();
+    let source = "#include <unistd.h>\nint main(void) { for (int n = 0; n < 5000; n++)\n truncate(\"progress\", n); }";
+    std::fs::write(home.path().join("hot.c"), source).unwrap();
+    home.ok("gcc -g -w -o hot hot.c");
+    for engine in ["native", "gdb"] {
+        let log = format!("dprintf 3,\"{}%d\\n\",n", "x".repeat(2000));
+        // Nothing is read until the rank has stood still for a second.
+        let reader = "now() { stat -c %s progress; }; until [[ $(now) != 0 && $(now) == ${before-} ]]; do before=$(now); sleep 1; done; \
+            echo $before $(grep -c xxx)";
+        let line =
+            format!(": >progress; dbg --engine {engine} --batch -ex '{log}' -ex continue ./hot 2>&1 | {{ {reader}; }}");
+        let counts = Vec::from_iter(home.ok(&line).split_whitespace().map(|count| count.parse::<u32>().unwrap()));
+        assert!(counts[0] < 4000 && counts[1] >= 5000, "{engine}: {counts:?}");
+    }
 }

@@ -106,3 +106,12 @@ fn with_a_preset_a_profile_needs_only_the_user() {
     assert_has(&home.ok("cat .config/dbg/profiles.toml"), options);
     assert_has(&home.fails("dbg profile add other --preset absent"), "aurora");
 }
+
+#[test]
+fn a_host_that_stays_silent_is_given_up_and_a_tilde_is_the_home() {
+    let (home, silent) = (Home::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = silent.local_addr().unwrap().port();
+    home.ok(&format!("dbg profile add p --host 127.0.0.1 --port {port} --source='~/ocean'"));
+    assert_has(&home.ok("dbg profile show p"), &format!("\"{}/ocean\"", home.path().display()));
+    assert_has(&home.fails("dbg profile test p"), "takes the connection, but is silent");
+}

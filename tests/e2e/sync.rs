@@ -47,7 +47,7 @@ fn modes_times_and_odd_names_are_kept_and_only_changes_travel() {
 #[ignore = "needs the test cluster"]
 fn nothing_is_deleted_or_overwritten_unasked_and_ignore_files_count() {
     both_ways(|cluster, from, to, sync| {
-        cluster.ok(from, "cd ~/tree; printf '\\xef\\xbb\\xbf*.o\\r\\nbuild/\\r\\n' >.gitignore; mkdir -p build .git sub kind; echo secret >sub/.dbgignore");
+        cluster.ok(from, "cd ~/tree; printf '\\xef\\xbb\\xbf*.o\\r\\nbuild/\\r\\n' >.gitignore; mkdir -p build .git/info sub kind; echo a.c >.git/info/exclude; echo secret >sub/.dbgignore");
         cluster.ok(from, "cd ~/tree; for name in a.o build/x .git/config sub/secret sub/a.c kind/a.c newer hidden; do echo source >$name; done; touch -d 2020-01-01 newer hidden");
         cluster.ok(to, "mkdir -p ~/tree/gone; cd ~/tree; echo hidden >.ignore; for name in newer hidden kind gone/spare result.o; do echo target >$name; done");
         let first = sync("");

@@ -134,6 +134,7 @@ fn a_job_runs_where_dbg_cannot() {
     assert_has(&home.ok("dbg --offline ./clean"), "leak check");
     assert_has(&home.fails(&format!("dbg --offline -o /proc/none/r.html {RUN} crash")), "dbg:       [1] weight = 1.5");
     assert_has(&home.fails("dbg --offline -o r.pdf ./night"), "must end in .html, .json or .txt");
+    assert_has(&home.fails("dbg --offline --ex 'set var n = 5' ./night"), "changes nothing in the program");
     assert_has(&home.fails("dbg --offline --ex next ./night"), "takes break, dprintf");
     home.assert_nothing_left();
 }

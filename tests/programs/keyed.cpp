@@ -10,6 +10,8 @@
 struct Cell { int id; std::string name; std::vector<float> weights; };
 struct alignas(16) Wide { int id; };
 struct Mesh { std::unordered_map<long, int> local; const char *marks; Cell cell; };
+struct Opaque;
+struct Opaque *opaque = (Opaque *)&opaque;
 
 int main()
 {
@@ -20,7 +22,7 @@ int main()
     std::unordered_set<std::string> names = {"x", "y\"z"};
     std::unordered_multimap<short, std::vector<bool *>> flags = {{1, {nullptr}}};
     std::vector<int> full(200, 1), over(201, 2);
-    std::string empty, zeros("a\0b\0", 4), prose, same(300, 'x');
+    std::string word = "7 signs", empty, zeros("a\0b\0", 4), prose, same(300, 'x');
     Mesh mesh = {{}, nullptr, {3, "three", {1, 2}}};
     for (int i = 0; i < 99; i++) below[i * 37 % 99] = i;
     for (int i = 0; i < 100; i++) exact[-i] = i;
@@ -34,6 +36,7 @@ int main()
         std::unordered_map<int, Wide> aligned = {{1, {2}}};
         std::vector<bool> bits = {true, false};
         std::memset((void *)&wild, 0, sizeof wild); // ODD
+        word[0] = 'x';
         return aligned.size() + bits.size();
     }
 }

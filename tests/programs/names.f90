@@ -11,7 +11,10 @@ program names
   use old, older => nx
   use new, only: nx, nz
   integer :: first
+  integer, target :: lots = 8
+  integer, pointer :: size
   common /shared/ first
   first = 9
+  size => lots
   print *, older, nx, ny, nz, lone ! USED
 end program

@@ -177,7 +177,7 @@ async fn main() -> Result<()> {
     // -n N dbg __rank TICKET PROGRAM
     let words: Vec<_> = std::env::args().collect();
     let (size, ticket): (u32, _) = (words[2].parse()?, Ticket::decode(words[5].as_ref())?);
-    dbg_server::agent::raise_descriptor_limit();
+    dbg_server::raise_descriptor_limit();
     std::fs::write("ocean.c", SOURCE)?;
     // Handshakes of thousands at once, all on one processor, would time out.
     let dialling = Semaphore::new(16);

@@ -286,6 +286,11 @@ fn seconds(word: &str) -> Result<Duration, &'static str> {
         .ok_or("give a number of seconds, such as 0.5")
 }
 
+/// As `--gpu` takes it.
+pub fn gpu_word(options: &dbg_protocol::job::Options) -> Option<String> {
+    options.gpu.map(|gpu| gpu.to_string()).or(options.all_gpus.then(|| "all".into()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

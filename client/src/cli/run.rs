@@ -8,6 +8,7 @@ use dbg_protocol::launch::LaunchType;
 use dbg_protocol::ranks::MAX_RANKS;
 
 use super::{OptionArgs, Script, SourceArgs};
+use crate::sources::Named;
 
 #[derive(Args)]
 pub struct Start {
@@ -85,10 +86,11 @@ impl Run {
 
     fn named(&self) -> Vec<(&'static str, Option<String>)> {
         let options = Options::from(self.options.clone());
+        let gpu = super::gpu_word(&options);
         let one = |name, value: Option<String>| Vec::from_iter(value.map(|value| (name, Some(value))));
         let many = |name, values: Vec<String>| values.into_iter().map(|value| (name, Some(value))).collect();
         // A saved run may be repeated from another folder.
-        let absolute = |path| std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned();
+        let absolute = |named: Named| named.local.to_string_lossy().into_owned();
         [
             one("type", self.kind.map(|kind| kind.name().into())),
             one("submit", self.submit.clone()),
@@ -98,7 +100,7 @@ impl Run {
             one("cwd", self.cwd.clone()),
             many("setup", self.setup.clone()),
             one("program", self.program.clone()),
-            many("source", self.sources.source.iter().map(absolute).collect()),
+            many("source", Named::all(&self.sources).into_iter().map(absolute).collect()),
             one("remote-source", self.sources.remote_source.clone()),
             one("sync", self.sources.sync.map(|direction| direction.name().into())),
             one("engine", options.engine.map(|engine| engine.name().into())),
@@ -108,7 +110,7 @@ impl Run {
             Vec::from_iter(options.aslr.then_some(("aslr", None))),
             one("deadlock-timeout", options.deadlock_timeout.map(|seconds| seconds.to_string())),
             Vec::from_iter(options.no_interposer.then_some(("no-interposer", None))),
-            one("gpu", options.gpu.map(|gpu| gpu.to_string()).or(options.all_gpus.then(|| "all".into()))),
+            one("gpu", gpu),
             one("gpu-ranks", options.gpu_ranks.map(String::from)),
             one("gdbserver", options.gdbserver),
             one("gdbserver-sha256", options.gdbserver_sha256.map(|digest| digest.0)),

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Console;
 use crate::simulator::{PORT, Port};
-use crate::{remote, terminal};
+use crate::terminal;
 
 /// From the task of a port.
 pub enum FromPort {
@@ -95,10 +95,7 @@ impl Console {
         match need {
             Need::Gpu { host, gpus } => given.gpu = Some(choose_gpu(&host, gpus).await.map_err(in_words)),
             Need::DebuggerHost => {
-                let host = async {
-                    let (name, profile) = self.cluster.as_ref().context("there is no login node")?;
-                    remote::host_debuggers(name, profile).await
-                };
+                let host = async { self.cluster.as_ref().context("there is no login node")?.host_debuggers().await };
                 given.debugger_host = Some(host.await.map_err(in_words));
             }
         }

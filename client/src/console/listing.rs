@@ -31,7 +31,7 @@ impl Console {
             }
         }
         let source = self.listing.clone().expect("it was set above");
-        let text = match self.hub.text_of(&source.path).await {
+        let text = match self.unless_left(async |hub| hub.text_of(&source.path).await).await? {
             Ok(text) => text,
             Err(error) => return Ok(Shown::failure(error.to_string())),
         };

@@ -14,22 +14,19 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use dbg_protocol::RankSet;
 use dbg_protocol::action::Query;
 use dbg_protocol::job::Mode;
 use dbg_protocol::session::{Acceptance, Command, FromSession, ToSession};
 use dbg_protocol::state::SourceLine;
-use dbg_protocol::tether::Tether;
-use dbg_protocol::{RankSet, frame};
 use editor::{Reader, Typed, Typing};
 use screen::Screen;
 pub use screen::Told;
 use tokio::sync::mpsc::UnboundedReceiver;
 use wire::{Wake, Wire};
 
-use crate::connection::{Connection, Place};
+use crate::connection::{Cluster, Connection};
 use crate::hub::{Hub, ToConsole};
-use crate::profile::Profile;
-use crate::rejoin::{self, Route};
 use crate::{cli, terminal, web};
 
 /// A step of a tour: what to say, and the command to suggest.
@@ -51,7 +48,7 @@ struct Console {
     typing: Typing,
     /// `None` for a session that ends with its client.
     rejoin: Option<String>,
-    cluster: Option<(String, Profile)>,
+    cluster: Option<Cluster>,
     page: Option<web::Server>,
     interactive: bool,
     settle: Duration,
@@ -76,26 +73,13 @@ pub async fn run(connection: Connection, tour: Vec<Lesson>) -> Result<i32> {
 
 /// The session starts when the future is awaited.
 pub fn open(connection: Connection, tour: Vec<Lesson>, pane: Option<Pane>) -> (Hub, impl Future<Output = Result<i32>>) {
-    let Connection { link, acceptance, place, mut sources, script } = connection;
-    sources.is_nearby = !matches!(&place, Place::Remote { profile, .. } if !profile.is_here);
-    let ((hub, messages), rejoin, cluster, host) = match place {
-        Place::Local(host) => (Hub::new(link, sources), None, None, host),
-        Place::Remote { name, profile, job: None } => (Hub::new(link, sources), None, Some((name, *profile)), None),
-        Place::Remote { name, profile, job: Some(job) } => {
-            let (tether, pipe) = Tether::new();
-            let (hub, messages) = Hub::new(frame::link(pipe), sources);
-            let route = Route { cluster: name.clone(), profile: Profile::clone(&profile), job };
-            let keeper = tokio::task::spawn_local(rejoin::keep(tether, link, route, hub.clone()));
-            ((hub, messages), Some(format!("dbg listen {name}")), Some((name, *profile)), Some(keeper))
-        }
-    };
-    // The last words may not get through a link that is cut.
-    let patience = if rejoin.is_some() { Duration::from_secs(1) } else { Duration::MAX };
+    let Connection { link, acceptance, place, sources, script } = connection;
+    let (rejoin, cluster) = (place.rejoin_command(), place.cluster());
+    let (hub, messages, closing) = place.open(link, sources);
     let own = hub.clone();
     let run = async move {
-        let outcome = Console::run(own.clone(), messages, (rejoin, cluster), acceptance, script, tour, pane).await;
-        own.close().await;
-        let _ = tokio::time::timeout(patience, futures_util::future::OptionFuture::from(host)).await;
+        let outcome = Console::run(own, messages, (rejoin, cluster), acceptance, script, tour, pane).await;
+        closing.await;
         outcome
     };
     (hub, run)
@@ -105,7 +89,7 @@ impl Console {
     async fn run(
         hub: Hub,
         messages: UnboundedReceiver<ToConsole>,
-        (rejoin, cluster): (Option<String>, Option<(String, Profile)>),
+        (rejoin, cluster): (Option<String>, Option<Cluster>),
         acceptance: Acceptance,
         script: cli::Script,
         tour: Vec<Lesson>,
@@ -214,7 +198,7 @@ impl Console {
                     tracing::info!("{} are ready", report.states.ranks().named());
                     self.focus = report.states.ranks();
                     self.screen.started();
-                    self.hub.welcome(&mut report).await?;
+                    self.unless_left(async |hub| hub.welcome(&mut report).await).await??;
                     let shown = self.absorb(&report);
                     if !only_observes {
                         self.screen.ready(&shown, attached || rejoined);

@@ -45,7 +45,7 @@ impl Console {
             // An editor's console stays free for `pause`, and its views show the stop.
             Order::Send(Command::Resume { motion, count: 1, .. }) if self.screen.is_pane() => {
                 let mut command = Command::Resume { motion, count: 1, background: true };
-                self.hub.translate(&mut command).await;
+                self.unless_left(async |hub| hub.translate(&mut command).await).await?;
                 let shown = show::reply(&self.request(focus, command).await?, None);
                 if shown.is_ok() { Shown::default() } else { shown }
             }
@@ -113,7 +113,7 @@ impl Console {
         // Both questions travel at once.
         let arguments = self.hub.ask(ranks.clone(), Query::Variables(Scope::Arguments));
         let values = match self.request(ranks.clone(), Command::Ask(Query::Variables(Scope::Locals))).await? {
-            Reply::Answers(locals) => [arguments.await?, locals],
+            Reply::Answers(locals) => [self.unless_left(async |_| arguments.await).await??, locals],
             other => return Ok(show::reply(&other, None)),
         };
         Ok(odd::list(&picture.functions().only(&ranks), &values, picture.all.len()))
@@ -124,7 +124,7 @@ impl Console {
     }
 
     pub async fn exchange(&mut self, ranks: RankSet, mut command: Command, layout: Option<Layout>) -> Result<Shown> {
-        self.hub.translate(&mut command).await;
+        self.unless_left(async |hub| hub.translate(&mut command).await).await?;
         let reply = self.request(ranks, command.clone()).await?;
         self.left |= command == Command::Quit;
         match &reply {

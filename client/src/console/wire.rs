@@ -7,10 +7,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Console;
 use super::gpus::{FromPort, Ports};
-use crate::hub::ToConsole;
+use crate::hub::{Hub, ToConsole};
 use crate::platform::{self, HangUp, Termination};
 use crate::show::{self, Shown};
 use crate::terminal::Interrupts;
+
+const HUNG_UP: &str = "the terminal has hung up";
+const NOT_RUN: &str = "the link is cut, and this command may not have run";
 
 pub struct Wire {
     messages: UnboundedReceiver<ToConsole>,
@@ -66,7 +69,7 @@ impl Console {
                 biased;
                 () = std::future::ready(()), if self.screen.broken => break "standard output was closed",
                 () = interrupts.next() => return Ok(Wake::Interrupt),
-                _ = hang_up.recv() => break "the terminal has hung up",
+                _ = hang_up.recv() => break HUNG_UP,
                 _ = terminate.recv() => break "terminated",
                 Some(news) = ports.news.recv() => return Ok(Wake::Port(news)),
                 message = messages.recv() => match message {
@@ -78,6 +81,25 @@ impl Console {
                     }
                     None => break "the link to the job is lost",
                 },
+            }
+        };
+        Err(self.left_behind(cause))
+    }
+
+    /// For a wait on the hub, which lasts for as long as the link is cut. Messages keep their turn.
+    pub async fn unless_left<T>(&mut self, wait: impl AsyncFnOnce(&Hub) -> T) -> Result<T> {
+        let hub = self.hub.clone();
+        let mut wait = std::pin::pin!(wait(&hub));
+        let cause = loop {
+            tokio::select! {
+                biased;
+                result = &mut wait => return Ok(result),
+                () = self.wire.interrupts.next() => match hub.picture().is_cut {
+                    true => break NOT_RUN,
+                    false => self.interrupted = !self.interactive,
+                },
+                _ = self.wire.hang_up.recv() => break HUNG_UP,
+                _ = self.wire.terminate.recv() => break "terminated",
             }
         };
         Err(self.left_behind(cause))
@@ -103,7 +125,7 @@ impl Console {
                 Wake::Message(message) => self.on_event(message).await?,
                 Wake::Port(news) => self.on_port(news),
                 Wake::Interrupt if self.hub.picture().is_cut => {
-                    return Err(self.left_behind("the link is cut, and this command may not have run"));
+                    return Err(self.left_behind(NOT_RUN));
                 }
                 Wake::Interrupt => {
                     self.interrupted = !self.interactive;

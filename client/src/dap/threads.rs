@@ -46,7 +46,7 @@ pub struct Entry {
     kind: Kind,
     pub ranks: RankSet,
     /// Of its first rank.
-    stop: Option<Box<Stop>>,
+    stop: Option<Stop>,
 }
 
 impl Entry {
@@ -64,7 +64,7 @@ pub struct Aim {
 }
 
 impl List {
-    fn entry(&mut self, kind: Kind, ranks: RankSet, name: String, stop: Option<Box<Stop>>) -> Entry {
+    fn entry(&mut self, kind: Kind, ranks: RankSet, name: String, stop: Option<Stop>) -> Entry {
         let next = self.ids.len() as u64 + 1;
         Entry { id: *self.ids.entry((kind, ranks.first().unwrap_or(0))).or_insert(next), name, kind, ranks, stop }
     }
@@ -73,7 +73,10 @@ impl List {
     fn groups(&mut self, picture: &Picture) -> Vec<Entry> {
         let alive = picture.states.only(&picture.states.ranks_where(State::is_alive));
         let place = |state: &State| {
-            stop_of(state).map(|stop| (stop.place.frame, stop.place.thread, stop.place.gpu, stop.reason.is_fault()))
+            state
+                .stop()
+                .cloned()
+                .map(|stop| (stop.place.frame, stop.place.thread, stop.place.gpu, stop.reason.is_fault()))
         };
         let mut sets = Vec::new();
         for share in [&picture.focus, &(&picture.all - &picture.focus)] {
@@ -96,12 +99,8 @@ impl List {
     }
 }
 
-fn stop_of(state: &State) -> Option<Box<Stop>> {
-    if let State::Stopped(stop) = state { Some(stop.clone()) } else { None }
-}
-
-fn stop_of_first(picture: &Picture, ranks: &RankSet) -> Option<Box<Stop>> {
-    stop_of(&picture.states.only(&RankSet::one(ranks.first()?)).into_iter().next()?.1)
+fn stop_of_first(picture: &Picture, ranks: &RankSet) -> Option<Stop> {
+    picture.states.only(&RankSet::one(ranks.first()?)).into_iter().next()?.1.stop().cloned()
 }
 
 /// For what the editor has been answered before it is done.

@@ -83,6 +83,7 @@ struct Pending {
     command: Command,
     /// Of the ranks that it sets running.
     before: Groups<State>,
+    frames_before: Groups<dbg_protocol::state::Place>,
     /// `None` for the console's, whose replies keep their place among the output.
     reply: Option<oneshot::Sender<Reply>>,
 }
@@ -264,7 +265,7 @@ impl Shared {
             Command::Restart => self.picture.all.clone(),
             _ => RankSet::default(),
         };
-        let before = self.picture.states.only(&moving);
+        let (before, frames_before) = (self.picture.states.only(&moving), self.picture.frames.only(&moving));
         if !moving.is_empty() {
             self.answers.before_step().into_iter().for_each(|queries| self.send(ToSession::Foresee(queries)));
             self.answers.forget(&moving);
@@ -274,7 +275,7 @@ impl Shared {
         self.last_request += 1;
         let id = self.last_request;
         if self.outgoing.is_some() {
-            self.pending.insert(id, Pending { command: command.clone(), before, reply });
+            self.pending.insert(id, Pending { command: command.clone(), before, frames_before, reply });
         }
         self.send(ToSession::Request(Request { id, ranks, command, settle }));
         id

@@ -73,17 +73,13 @@ impl Picture {
     pub fn leader(&self) -> Option<(u32, Place)> {
         let rank = (&self.stopped() & &self.focus).first()?;
         let one = RankSet::one(rank);
-        let stop = || match self.states.only(&one).into_iter().next()? {
-            (_, State::Stopped(stop)) => Some(stop.place),
-            _ => None,
-        };
+        let stop = || Some(self.states.only(&one).into_iter().next()?.1.stop()?.place.clone());
         Some((rank, self.frames.only(&one).into_iter().next().map(|(_, place)| place).or_else(stop)?))
     }
 
     /// Those of the selected frames.
     pub fn functions(&self) -> Groups<Option<String>> {
-        let stop =
-            |state: &State| if let State::Stopped(stop) = state { stop.place.frame.function.clone() } else { None };
+        let stop = |state: &State| state.stop()?.place.frame.function.clone();
         let mut functions = self.states.only(&self.stopped()).map(stop);
         functions.replace(self.frames.map(|place| place.frame.function.clone()));
         functions

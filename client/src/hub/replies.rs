@@ -40,7 +40,7 @@ impl Shared {
     }
 
     fn on_reply(&mut self, id: RequestId, mut reply: Reply) {
-        let Some(Pending { command, before, reply: route }) = self.pending.remove(&id) else { return };
+        let Some(Pending { command, before, frames_before, reply: route }) = self.pending.remove(&id) else { return };
         if command == Command::Restart {
             self.sources.forget();
         }
@@ -55,7 +55,13 @@ impl Shared {
                     self.tell_console(ToConsole::Session(FromSession::Changed(report.clone())));
                 }
             }
-            (Command::Resume { .. }, _) => _ = self.absorb(&mut Report { states: before, ..Report::default() }, id),
+            (Command::Resume { .. }, _) => {
+                // It was refused, and so all is as it was.
+                let status = self.picture.status;
+                self.absorb(&mut Report { states: before, ..Report::default() }, id);
+                self.picture.frames.replace(frames_before.only(&self.picture.stopped()));
+                self.picture.status = status;
+            }
             (Command::Restart, _) => {
                 // An attached job is as it was. Of any other, the old run is gone.
                 let states =

@@ -39,7 +39,7 @@ pub async fn complete(run: &mut Run, name: &str, profile: &Profile) -> Result<()
         let source =
             optional("Source folder on this machine (empty: none)", "", Some(Completion::local_paths()), form::text)
                 .await?;
-        run.sources.source.extend(source.as_deref().map(crate::sources::from_home));
+        run.sources.source.extend(source.map(Into::into));
         if !run.sources.source.is_empty() && run.sources.sync.is_none() {
             let read = |word: &str| Direction::from_str(word, true).or(Err("Answer push, pull, or nothing."));
             let prompt = "Copy it first? (push: to the working folder; pull: from there; empty: no)";

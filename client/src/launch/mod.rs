@@ -74,8 +74,7 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
 /// Whether the command line says how the ranks are started.
 fn is_complete(run: &Run) -> bool {
     let first = run.command[0].rsplit('/').next().unwrap_or_default();
-    let is_launcher = first.starts_with("mpi") || ["srun", "flux", "torchrun"].contains(&first);
-    is_launcher || run.kind.is_some() || run.ranks.is_some() || run.launcher.is_some()
+    dbg_protocol::launch::is_launcher(first) || run.kind.is_some() || run.ranks.is_some() || run.launcher.is_some()
 }
 
 fn submission(run: &Run, kind: LaunchType, profile: &Profile) -> Result<Submission> {
@@ -116,7 +115,7 @@ async fn start(name: &str, profile: &Profile, submission: Submission) -> Result<
         loop {
             // A Ctrl-C during the checks waits until there is a job to cancel, so that none is left unseen.
             if let Some(job) = job.as_ref().filter(|_| interrupted) {
-                return give_up(submitter, job, name).await.map(|()| None);
+                return terminal::interruptible(give_up(submitter, job, name)).await.map(|()| None);
             }
             tokio::select! {
                 biased;
@@ -136,7 +135,7 @@ async fn start(name: &str, profile: &Profile, submission: Submission) -> Result<
             }
         }
     }
-    remote::join(relay, ToRelay::Join { id }).await.map(Some)
+    terminal::interruptible(remote::join(relay, ToRelay::Join { id })).await.map(Some)
 }
 
 async fn give_up(mut submitter: Submitter, job: &str, name: &str) -> Result<()> {

@@ -10,6 +10,7 @@ use russh::client::{self, Handle};
 use russh::keys::PublicKeyOrCertificate;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::auth;
 use super::config::Config;
@@ -25,6 +26,8 @@ pub type Ssh = Handle<Handler>;
 pub struct Handler {
     known: KnownHosts,
     user: User,
+    /// Once the host has shown its key, the user may be asked things.
+    has_spoken: CancellationToken,
     /// The connection that this one runs through.
     _jump: Option<Ssh>,
 }
@@ -33,6 +36,7 @@ impl client::Handler for Handler {
     type Error = anyhow::Error;
 
     async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool> {
+        self.has_spoken.cancel();
         let found = self.known.check(&key.public_key(), &self.user).await.context(Hop("host key"))?;
         self.user.passed("host key", found).await;
         Ok(true)
@@ -77,8 +81,17 @@ async fn log_in_through(jump: Option<Ssh>, config: Config, user: &User) -> Resul
     settings.window_size = 8 << 20;
     settings.preferred.cipher.to_mut().sort_by_key(|&cipher| cipher != russh::cipher::AES_256_GCM);
     settings.preferred.key.to_mut().sort_by_key(|algorithm| !known.has_kind(algorithm));
-    let handshake =
-        client::connect_stream(Arc::new(settings), pipe, Handler { known, user: user.clone(), _jump: jump }).await;
+    // A ProxyCommand may first have the user sign in somewhere.
+    let patience = if config.value("proxycommand").is_some() { 8 * CONNECT_TIMEOUT } else { 2 * CONNECT_TIMEOUT };
+    let handler = Handler { known, user: user.clone(), has_spoken: CancellationToken::new(), _jump: jump };
+    let has_spoken = handler.has_spoken.clone();
+    let handshake = tokio::select! {
+        handshake = client::connect_stream(Arc::new(settings), pipe, handler) => handshake,
+        Err(_) = timeout(patience, has_spoken.cancelled()) => {
+            let cause = anyhow!("{} port {} takes the connection, but is silent; check the port, or try again", config.host, config.port);
+            return Err(cause.context(Hop("network")));
+        }
+    };
     let mut ssh = handshake.map_err(|error| match error.is::<Hop>() {
         true => error,
         false => {

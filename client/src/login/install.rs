@@ -132,5 +132,5 @@ async fn marked_line(carrier: &mut (impl AsyncBufRead + Unpin)) -> Result<Option
 }
 
 pub fn short_digest(bytes: &[u8]) -> String {
-    hex::encode(&ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..10])
+    hex::encode(&dbg_protocol::sha256(bytes)[..10])
 }

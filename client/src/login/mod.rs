@@ -79,7 +79,7 @@ pub enum Quietly {
     Refused(String),
 }
 
-/// While the console has the terminal, so it asks nothing. Without `may_log_in`, it only uses a login that is held.
+/// The console has the terminal, so it asks only through an editor. Without `may_log_in`, it only uses a login that is held.
 pub async fn open_quietly(name: &str, profile: &Profile, may_log_in: bool) -> Quietly {
     if profile.is_here {
         return open(name, profile, |_| {}).await.map_or(Quietly::Unreachable, |relay| Quietly::Open(relay.into()));

@@ -1,15 +1,13 @@
 //! `dbg profile …`
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use dbg_protocol::job::Options;
-use dbg_protocol::relay::{Check, FromRelay, ToRelay};
-use futures_util::{SinkExt, StreamExt};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
+use anyhow::{Context, Result, bail, ensure};
+use toml_edit::DocumentMut;
 
-use super::{PRESETS, Profiles, Word, split_user};
+use super::check::test;
+use super::settings::{apply, remove_key, unplaced};
+use super::{PRESETS, Profiles};
 use crate::cli::{ProfileArgs, ProfileCommand};
-use crate::sources::Named;
-use crate::terminal::{self, harmless, note};
+use crate::terminal::{self, note, print};
 use crate::{login, platform};
 
 pub async fn run(command: ProfileCommand) -> Result<i32> {
@@ -24,7 +22,7 @@ pub async fn run(command: ProfileCommand) -> Result<i32> {
             for other in profiles.all.keys().filter(|&other| *other != name) {
                 document["profiles"].as_table_like_mut().map(|table| table.remove(other));
             }
-            println!("{}", document.to_string().trim());
+            print(document.to_string().trim());
         }
         ProfileCommand::Edit { settings, unset, .. } if settings == ProfileArgs::default() && unset.is_empty() => {
             edit_by_hand().await?
@@ -83,17 +81,8 @@ async fn add(name: Option<String>, preset: Option<String>, mut settings: Profile
         };
         apply(settings, &mut profiles[&name])
     })?;
-    println!("Added {name} to {}. Next: dbg profile test {name}", Profiles::path()?.display());
+    print(&format!("Added {name} to {}. Next: dbg profile test {name}", Profiles::path()?.display()));
     Ok(())
-}
-
-/// A table from another document would keep its position in that one.
-fn unplaced(mut table: Table) -> Table {
-    table.set_position(None);
-    for inner in table.iter_mut().filter_map(|(_, item)| item.as_table_mut()) {
-        inner.set_position(None);
-    }
-    table
 }
 
 async fn required(given: Option<String>, prompt: &str, remedy: &str) -> Result<String> {
@@ -123,66 +112,6 @@ async fn offer_rest(settings: &mut ProfileArgs) -> Result<()> {
     Ok(())
 }
 
-fn apply(settings: ProfileArgs, profile: &mut Item) -> Result<()> {
-    let word =
-        |word: &str| Word::try_from(word.to_owned()).map(|word| Value::from(word.0)).map_err(|cause| anyhow!(cause));
-    let list = |words: Vec<String>| (!words.is_empty()).then(|| Value::from(Array::from_iter(words)));
-    let (in_host, host) = settings.host.as_deref().map(split_user).unzip();
-    set(profile, "host", host.map(word).transpose()?);
-    set(profile, "user", settings.user.as_deref().or(in_host.flatten()).map(word).transpose()?);
-    set(profile, "port", settings.port.map(|port| i64::from(port).into()));
-    set(profile, "setup", list(settings.setup));
-    set(profile, "shared-dir", settings.shared_dir.map(Value::from));
-    let checkout = |named: Named| {
-        let local = ("local", named.local.to_string_lossy().into_owned());
-        InlineTable::from_iter([local].into_iter().chain(named.remote.map(|remote| ("remote", remote))))
-    };
-    let sources = Array::from_iter(Named::all(&settings.sources).into_iter().map(checkout));
-    set(profile, "sources", (!sources.is_empty()).then(|| sources.into()));
-    set(profile, "sync", settings.sources.sync.map(|direction| direction.name().into()));
-    let options = Options::from(settings.options);
-    if options != Default::default() {
-        if profile.is_table() {
-            profile["options"].or_insert(Table::new().into());
-        }
-        let table = &mut profile["options"];
-        set(table, "engine", options.engine.map(|engine| engine.name().into()));
-        set(table, "debugger", options.debugger.map(Value::from));
-        set(table, "debugger-args", list(options.debugger_args));
-        set(table, "wrapper", options.wrapper.map(Value::from));
-        set(table, "threads", options.threads.map(|threads| i64::from(u32::from(threads)).into()));
-        set(table, "aslr", options.aslr.then(|| true.into()));
-        set(table, "deadlock-timeout", options.deadlock_timeout.map(|seconds| i64::from(seconds.get()).into()));
-        set(table, "no-interposer", options.no_interposer.then(|| true.into()));
-        // Each of these two would contradict the other.
-        if let Some(table) = table.as_table_like_mut().filter(|_| options.gpu.is_some() || options.all_gpus) {
-            table.remove(if options.all_gpus { "gpu" } else { "all-gpus" });
-        }
-        set(table, "gpu", options.gpu.map(|gpu| i64::from(gpu).into()));
-        set(table, "all-gpus", options.all_gpus.then(|| true.into()));
-        set(table, "gpu-ranks", options.gpu_ranks.map(|ranks| String::from(ranks).into()));
-        set(table, "gdbserver", options.gdbserver.map(Value::from));
-        set(table, "gdbserver-sha256", options.gdbserver_sha256.map(|digest| digest.0.into()));
-    }
-    Ok(())
-}
-
-fn remove_key(profile: &mut Item, key: &str) -> Result<()> {
-    let table = profile.as_table_like_mut().context("the profile is no table")?;
-    let removed = table.remove(key).or_else(|| table.get_mut("options")?.as_table_like_mut()?.remove(key));
-    removed.map(drop).with_context(|| format!("the profile has no `{key}`; `dbg profile show` prints it"))
-}
-
-/// Keeps a comment that follows the old value.
-fn set(table: &mut Item, key: &str, value: Option<Value>) {
-    if let Some(mut value) = value {
-        if let Some(old) = table.get(key).and_then(Item::as_value) {
-            *value.decor_mut() = old.decor().clone();
-        }
-        table[key] = value.into();
-    }
-}
-
 fn list() -> Result<()> {
     let profiles = Profiles::load()?.all;
     if profiles.is_empty() {
@@ -192,7 +121,7 @@ fn list() -> Result<()> {
     for (name, profile) in profiles {
         let destination = profile.destination();
         let (user, port) = (destination.user.map(|user| user + "@"), destination.port.map(|port| format!(":{port}")));
-        println!("{name:width$}  {}{}{}", user.unwrap_or_default(), destination.host, port.unwrap_or_default());
+        print(&format!("{name:width$}  {}{}{}", user.unwrap_or_default(), destination.host, port.unwrap_or_default()));
     }
     Ok(())
 }
@@ -234,33 +163,6 @@ async fn remove(name: &str) -> Result<()> {
     login::logout(name).await?;
     profiles.all.remove(name);
     login::forget_password(&destination, profiles.all.values().map(|profile| profile.destination())).await;
-    println!("Removed {name}.");
+    print(&format!("Removed {name}."));
     Ok(())
-}
-
-async fn test(name: &str) -> Result<()> {
-    let profile = Profiles::load()?.get(name)?;
-    let mut relay = login::open(name, &profile, show).await.with_context(|| format!("the test of {name} failed"))?;
-    relay.send(ToRelay::Check { site: profile.site(), debugger: profile.options.debugger }).await?;
-    let mut failed = false;
-    loop {
-        match relay.next().await {
-            Some(Ok(FromRelay::Checked(check))) => {
-                failed |= check.outcome.is_err();
-                show(&check);
-            }
-            Some(Ok(FromRelay::AllChecked { hint })) => {
-                ensure!(!failed, "the test of {name} failed");
-                println!("\nIn a job, run `{} COMMAND`. Here, run `dbg listen {name}`.", harmless(&hint));
-                return Ok(());
-            }
-            _ => bail!("the login to the cluster was closed during the test"),
-        }
-    }
-}
-
-fn show(check: &Check) {
-    let verdict = if check.outcome.is_ok() { console::style("passed").green() } else { console::style("FAILED").red() };
-    let (Ok(text) | Err(text)) = &check.outcome;
-    println!("{verdict}  {:14} {}", harmless(&check.name), harmless(text));
 }

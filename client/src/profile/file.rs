@@ -118,9 +118,7 @@ fn folder(path: &Path) -> Result<&Path> {
     Ok(folder)
 }
 
-fn lock(path: &Path) -> Result<File> {
-    let folder = File::open(folder(path)?)?;
-    // Some network file systems have no locks. The rewrite is atomic all the same.
-    let _ = folder.lock();
-    Ok(folder)
+/// Windows opens no folder, and some network file systems have no locks. The rewrite is atomic all the same.
+fn lock(path: &Path) -> Result<Option<File>> {
+    Ok(File::open(folder(path)?).ok().filter(|folder| folder.lock().is_ok()))
 }

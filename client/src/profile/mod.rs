@@ -1,7 +1,9 @@
 //! Profiles: the settings of each cluster, in one TOML file.
 
+mod check;
 mod commands;
 mod file;
+mod settings;
 
 use std::collections::BTreeMap;
 

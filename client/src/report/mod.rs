@@ -13,8 +13,9 @@ use dbg_protocol::frame;
 use format::{Kind, NAME, Report, VERSION};
 use serde::Deserialize;
 
-use crate::cli::Script;
+use crate::cli::{Debugging, SourceArgs};
 use crate::connection::{Connection, Outcome, Place};
+use crate::sources::{Named, Sources};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -76,7 +77,7 @@ impl Report {
 }
 
 /// Front ends get a session like any other, which answers from the report.
-pub fn open(path: &Path, script: Script) -> Result<Outcome> {
+pub fn open(path: &Path, given: Debugging) -> Result<Outcome> {
     let report = Report::read(path).with_context(|| format!("cannot open {}", path.display()))?;
     let (ours, theirs) = tokio::io::duplex(64 << 10);
     let place =
@@ -87,8 +88,8 @@ pub fn open(path: &Path, script: Script) -> Result<Outcome> {
         link: frame::link(ours),
         acceptance: Default::default(),
         place,
-        sources: Default::default(),
-        script,
+        sources: Sources::new(Named::all(&SourceArgs { source: given.source, ..Default::default() }))?,
+        script: given.script,
     }
     .into())
 }

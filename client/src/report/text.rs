@@ -89,8 +89,7 @@ fn culprit(report: &Report, group: &Group) -> String {
 
 pub fn whole(report: &Report) -> String {
     let event = |event: &Event| {
-        let states =
-            report.states(event).map(|state| places::state(state).lines().next().unwrap_or_default().to_owned());
+        let states = report.states(event).map(places::headline);
         let stacks = tree::merged(&event.stacks()).filter(|_| focused(event).count() < event.groups.len());
         let head = [format!("== {}", title(event)), verdict(event)].into_iter();
         let tail = [section("Ranks", &labelled(states)), section("Stacks", &stacks.unwrap_or_default()), extras(event)];

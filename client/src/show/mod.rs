@@ -97,9 +97,7 @@ pub fn reply(reply: &Reply, layout: Option<Layout>) -> Shown {
                 ..Shown::default()
             }
         }
-        Reply::Ranks(ranks) => Shown::of(
-            ranks.map(|(host, state)| format!("{host}  {}", places::state(state).lines().next().unwrap_or_default())),
-        ),
+        Reply::Ranks(ranks) => Shown::of(ranks.map(|(host, state)| format!("{host}  {}", places::headline(state)))),
         Reply::Source(..) | Reply::Timeline(_) => Shown::default(),
         Reply::Verdict(verdict) => findings::verdict(verdict),
         Reply::Communicators(all, others) => findings::communicators(all, others),
@@ -204,6 +202,24 @@ fn instruction(instruction: &Instruction) -> String {
         instruction.address,
         instruction.text
     )
+}
+
+/// Leaves alone the commas in quotes and brackets.
+pub fn split_at_commas(text: &str) -> Vec<&str> {
+    let (mut depth, mut quote, mut escaped) = (0, None, false);
+    let is_separator = |letter: char| {
+        match (quote, letter) {
+            _ if std::mem::take(&mut escaped) => {}
+            (Some(_), '\\') => escaped = true,
+            (Some(open), _) if open == letter => quote = None,
+            (None, '"' | '\'') => quote = Some(letter),
+            (None, '(' | '[' | '{') => depth += 1,
+            (None, ')' | ']' | '}') => depth -= 1,
+            _ => {}
+        }
+        letter == ',' && quote.is_none() && depth == 0
+    };
+    text.split(is_separator).map(str::trim).collect()
 }
 
 /// The values of each variable, in the order of the first rank that has it.

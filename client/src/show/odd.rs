@@ -58,7 +58,7 @@ fn by_name(answers: &[Groups<Answer>], ranks: &RankSet) -> BTreeMap<String, Grou
 fn leaves(name: String, value: &str, depth: u8, all: &mut BTreeMap<String, String>) {
     let within = |open, close, sign| Some((value.strip_prefix(open)?.strip_suffix(close)?, sign));
     let members = within('{', '}', '.').or(within('(', ')', '%')).filter(|_| depth < 8).and_then(|(inside, sign)| {
-        let parts = crate::console::parse::split_at_commas(inside).into_iter().map(|part| part.split_once(" = "));
+        let parts = super::split_at_commas(inside).into_iter().map(|part| part.split_once(" = "));
         let members = parts.collect::<Option<Vec<_>>>()?;
         members.iter().all(|(member, _)| !member.starts_with(['{', '(', '"'])).then_some((members, sign))
     });

@@ -129,3 +129,8 @@ pub fn thread(ids: &ThreadSet, thread: &Thread, selected: bool) -> String {
     };
     format!("{} {who} {state}", if selected { '*' } else { ' ' })
 }
+
+/// The first line of a state.
+pub fn headline(own: &State) -> String {
+    state(own).lines().next().unwrap_or_default().into()
+}

@@ -19,7 +19,10 @@ pub struct Named {
 impl Named {
     pub fn all(given: &SourceArgs) -> Vec<Self> {
         let remotes = [given.remote_source.clone()].into_iter().chain(std::iter::repeat(None));
-        let named = |(local, remote)| Self { local: std::path::absolute(local).unwrap_or_default(), remote };
+        let named = |(local, remote): (&PathBuf, _)| Self {
+            local: std::path::absolute(super::from_home(&local.to_string_lossy())).unwrap_or_default(),
+            remote,
+        };
         given.source.iter().zip(remotes).map(named).collect()
     }
 

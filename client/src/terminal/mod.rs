@@ -85,6 +85,12 @@ fn label(prompt: &str) -> String {
     harmless(prompt.trim_end().trim_end_matches(':')).into_owned()
 }
 
+/// A line of a command's result. A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
 /// Ctrl-C must not end the process while dialoguer has the echo or the cursor off.
 async fn blocking<T: Send + 'static>(ask: impl FnOnce() -> dialoguer::Result<T> + Send + 'static) -> Result<T> {
     let _restore = Modes::save();

@@ -1,5 +1,7 @@
 //! Reads what a report tells of stopped ranks. Its size follows the distinct stacks, not the ranks.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use dbg_protocol::action::{Query, Scene, Scope};
 use dbg_protocol::answer::{Answer, Stack};
@@ -24,12 +26,11 @@ const MAX_VALUE: usize = 2000;
 const WHOLE_SOURCE: usize = 256 << 10;
 const NEAR: u32 = 100;
 
-/// Hosts and states.
-pub async fn census(hub: &Hub) -> Result<(Groups<String>, Groups<State>)> {
+pub async fn states(hub: &Hub) -> Result<Groups<State>> {
     let Reply::Ranks(all) = hub.request(RankSet::default(), Command::Ranks).await? else {
         bail!("the job gave no ranks")
     };
-    Ok((all.map(|(host, _)| host.clone()), all.map(|(_, state)| state.clone())))
+    Ok(all.map(|(_, state)| state.clone()))
 }
 
 /// Without its title, time and verdict.
@@ -90,7 +91,7 @@ fn grouped(states: &Groups<State>, stacks: &Groups<Answer>) -> Vec<Group> {
         all.extend(own.iter().map(|(ranks, stack)| Group {
             ranks: WrittenRanks(ranks.clone()),
             state: state.into(),
-            thread: if let State::Stopped(stop) = state { stop.place.thread } else { 0 },
+            thread: state.stop().map_or(0, |stop| stop.place.thread),
             frames: stack.frames.iter().map(frame).collect(),
             home: stack.home,
             truncated: stack.truncated,
@@ -136,7 +137,7 @@ fn variables(answers: &Groups<Answer>) -> Vec<Variable> {
 }
 
 /// For the frames of all its events. A file that cannot be read is left out.
-pub async fn add_sources(hub: &Hub, report: &mut Report) {
+pub async fn add_sources(hub: &Hub, report: &mut Report, whole: &mut HashSet<String>) {
     let users = report
         .events
         .iter()
@@ -147,12 +148,17 @@ pub async fn add_sources(hub: &Hub, report: &mut Report) {
         wanted.entry(file).or_default().push(line);
     }
     for (file, lines) in wanted {
+        // One that is kept whole has nothing to add.
+        if whole.contains(file) {
+            continue;
+        }
         let Ok(Reply::Source(_, bytes)) =
             hub.request(RankSet::default(), Command::Source { file: file.clone(), whole: true }).await
         else {
             continue;
         };
         let text = Text::new(bytes);
+        whole.extend((text.bytes.len() <= WHOLE_SOURCE).then(|| file.clone()));
         let is_kept =
             |number: u32| text.bytes.len() <= WHOLE_SOURCE || lines.iter().any(|line| line.abs_diff(number) <= NEAR);
         let kept = (1..).map_while(|number| {

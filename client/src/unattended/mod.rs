@@ -13,6 +13,7 @@ use dbg_protocol::action::{Motion, Query, Scope};
 use dbg_protocol::frame;
 use dbg_protocol::job::{Engine, Options};
 use dbg_protocol::session::Command;
+use dbg_protocol::variable::assigns;
 use dbg_server::session::{self, Front, Launch, NotStarted, Work};
 use destination::Destination;
 use recorder::Recorder;
@@ -77,6 +78,9 @@ fn preparation(line: &str) -> Result<Option<Preparation>> {
     };
     let command = match command {
         Command::AddBreakpoint(_) | Command::ChangeBreakpoints(..) | Command::AddWatch(_) | Command::Set(_) => command,
+        Command::Ask(Query::Evaluate { expression, .. }) if assigns(&expression) || line.trim().starts_with("call") => {
+            bail!("an unattended run changes nothing in the program; `display` shows a value at each stop")
+        }
         Command::Ask(query @ Query::Evaluate { .. }) => Command::AddWatch(Some(query)),
         Command::Resume { motion: Motion::Continue, .. }
         | Command::Ask(

@@ -1,6 +1,6 @@
 //! Keeps the report of a run, and its file up to date.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -32,6 +32,7 @@ pub struct Recorder {
     /// By its text, the lines of the log that have it.
     logged: HashMap<String, Vec<usize>>,
     unlogged: u64,
+    whole_sources: HashSet<String>,
     /// The file has been named to the user.
     is_announced: bool,
 }
@@ -55,6 +56,7 @@ impl Recorder {
             start: Instant::now(),
             logged: HashMap::new(),
             unlogged: 0,
+            whole_sources: HashSet::new(),
             is_announced: false,
         }
     }
@@ -74,7 +76,7 @@ impl Recorder {
     }
 
     pub async fn learn_hosts(&mut self) -> Result<()> {
-        capture::census(&self.hub).await.map(|(hosts, _)| self.report.hosts = shares(&hosts))
+        self.hub.hosts().await.map(|hosts| self.report.hosts = shares(&hosts))
     }
 
     /// A rank's first such line is merged with the first of others, and so on.
@@ -107,7 +109,7 @@ impl Recorder {
             say(&text::summary(&event));
         }
         self.report.events.push(event);
-        capture::add_sources(&self.hub, &mut self.report).await;
+        capture::add_sources(&self.hub, &mut self.report, &mut self.whole_sources).await;
         self.learn_hosts().await?;
         self.is_announced &= kind == Kind::Breakpoint;
         self.save(kind != Kind::Breakpoint);

@@ -167,7 +167,7 @@ impl Watchman {
         if ranks.is_empty() {
             return Ok(());
         }
-        let states = capture::census(&self.hub).await?.1.only(&ranks);
+        let states = capture::states(&self.hub).await?.only(&ranks);
         let reasons = |wanted: fn(&Reason) -> bool| states.ranks_where(|state| state.reason().is_some_and(wanted));
         if !reasons(|reason| reason.is_fault() && !matches!(reason, Reason::Arithmetic(..))).is_empty() {
             return self.on_crash(&states).await;
@@ -175,7 +175,7 @@ impl Watchman {
         let hits = &states.ranks_where(is_news) - &reasons(|reason| *reason == Reason::Start);
         let count = self.recorder.stops();
         if !hits.is_empty() && count < MAX_STOPS {
-            let stop = |(ranks, state): (&RankSet, &State)| format!("{}: {}", named(ranks), first_line(state));
+            let stop = |(ranks, state): (&RankSet, &State)| format!("{}: {}", named(ranks), places::headline(state));
             let title = format!("Stop of {}", Vec::from_iter(states.only(&hits).iter().take(3).map(stop)).join("; "));
             if count == 0 || !reasons(Reason::is_fault).is_empty() {
                 say(&title);
@@ -199,9 +199,9 @@ impl Watchman {
 
     /// Returns the states, and the ranks that it has stopped.
     async fn pause(&mut self) -> Result<(Groups<State>, RankSet)> {
-        let running = capture::census(&self.hub).await?.1.ranks_where(State::is_running);
+        let running = capture::states(&self.hub).await?.ranks_where(State::is_running);
         self.hub.request(running.clone(), Command::Pause).await?;
-        let states = capture::census(&self.hub).await?.1;
+        let states = capture::states(&self.hub).await?;
         let paused = &running & &states.ranks_where(|state| state.reason() == Some(&Reason::Paused));
         self.stragglers |= &(&running & &states.ranks_where(State::is_running));
         Ok((states, paused))
@@ -216,7 +216,7 @@ impl Watchman {
         if let Some((ranks, state)) =
             faults.min_by_key(|(ranks, state)| (is_consequence(state), (*ranks & &first.ranks()).is_empty()))
         {
-            let hosts = capture::census(&self.hub).await?.0.only(ranks);
+            let hosts = self.hub.hosts().await?.only(ranks);
             let host = hosts
                 .iter()
                 .next()
@@ -226,7 +226,7 @@ impl Watchman {
             self.recorder
                 .record(
                     Kind::Crash,
-                    format!("Crash of {}{host}: {}", named(ranks), first_line(state)),
+                    format!("Crash of {}{host}: {}", named(ranks), places::headline(state)),
                     ranks,
                     &states,
                     None,
@@ -297,8 +297,4 @@ impl Watchman {
 
 fn named(ranks: &RankSet) -> String {
     if ranks.len() == 1 { ranks.named() } else { format!("ranks {}", brief(ranks)) }
-}
-
-fn first_line(state: &State) -> String {
-    places::state(state).lines().next().unwrap_or_default().into()
 }

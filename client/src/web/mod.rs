@@ -95,7 +95,7 @@ impl Server {
 
 /// Comparing digests takes a time that tells nothing of the token.
 fn digest(token: &str) -> Vec<u8> {
-    ring::digest::digest(&ring::digest::SHA256, token.as_bytes()).as_ref().into()
+    dbg_protocol::sha256(token.as_bytes()).into()
 }
 
 fn is_allowed(request: &Request, token: &[u8]) -> bool {

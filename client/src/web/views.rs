@@ -2,7 +2,7 @@
 
 use dbg_protocol::action::{Location, Trigger};
 use dbg_protocol::answer::Answer;
-use dbg_protocol::state::{Place, Reason, SourceLine, State};
+use dbg_protocol::state::{Place, Reason, SourceLine};
 use dbg_protocol::variable::Parts;
 use dbg_protocol::{Groups, Rank, RankSet};
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ pub fn picture(picture: &Picture, hosts: &Groups<String>, breakpoints: &[Placed]
             None if state.is_running() => "running",
             None => "ended",
         };
-        let source = if let State::Stopped(stop) = state { stop.place.frame.source.clone() } else { None };
+        let source = state.stop().and_then(|stop| stop.place.frame.source.clone());
         (kind, places::state(state).lines().next().unwrap_or_default().to_owned(), source)
     });
     let group = |(ranks, (kind, text, source)): (&RankSet, &(&str, String, Option<SourceLine>))| {

@@ -13,7 +13,7 @@ pub type Fingerprint = [u8; 16];
 pub fn chunks(file: impl Read) -> impl Iterator<Item = io::Result<(u64, Fingerprint, Vec<u8>)>> {
     StreamCDC::new(file, 16 << 10, 64 << 10, 128 << 10).map(|chunk| {
         let chunk = chunk?;
-        let digest = ring::digest::digest(&ring::digest::SHA256, &chunk.data);
-        Ok((chunk.offset, *digest.as_ref().first_chunk().expect("it has 32 bytes"), chunk.data))
+        let digest = dbg_protocol::sha256(&chunk.data);
+        Ok((chunk.offset, *digest.first_chunk().expect("it has 32 bytes"), chunk.data))
     })
 }

@@ -28,8 +28,8 @@ impl Name {
 
     /// Where the file is written before it takes its place.
     pub fn partial(&self) -> Self {
-        let digest = ring::digest::digest(&ring::digest::SHA256, &self.0);
-        Self::of(&self.path().with_file_name(format!("{PARTIAL}{}", hex::encode(&digest.as_ref()[..8]))))
+        let digest = dbg_protocol::sha256(&self.0);
+        Self::of(&self.path().with_file_name(format!("{PARTIAL}{}", hex::encode(&digest[..8]))))
     }
 
     pub fn is_partial(&self) -> bool {
@@ -84,7 +84,8 @@ impl Time {
 pub struct Entry {
     pub name: Name,
     pub kind: Kind,
-    pub mode: u32,
+    /// Windows has none.
+    pub mode: Option<u32>,
     pub modified: Time,
 }
 
@@ -118,7 +119,12 @@ pub struct Listing {
 /// `root` has no links in it. None below it is followed.
 pub fn list(root: &Path) -> Listing {
     let mut walk = WalkBuilder::new(root);
-    walk.hidden(false).parents(false).git_global(false).require_git(false).add_custom_ignore_filename(".dbgignore");
+    walk.hidden(false)
+        .parents(false)
+        .git_global(false)
+        .git_exclude(false)
+        .require_git(false)
+        .add_custom_ignore_filename(".dbgignore");
     walk.filter_entry(|entry| entry.file_name() != ".git");
     let listing = Mutex::new(Listing::default());
     walk.build_parallel().run(|| {

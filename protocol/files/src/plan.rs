@@ -23,9 +23,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(root: &Path, source: Listing, target: &[Entry], rules: CopyRules) -> Self {
+    pub fn new(root: &Path, mut source: Listing, target: &[Entry], rules: CopyRules) -> Self {
         let mut plan = Self::default();
         let there: HashMap<_, _> = target.iter().map(|entry| (&entry.name, entry)).collect();
+        for entry in source.entries.iter_mut().filter(|entry| entry.mode.is_none()) {
+            entry.mode =
+                there.get(&entry.name).filter(|old| !matches!(old.kind, Kind::Link(_))).and_then(|old| old.mode);
+        }
         let (mut blocked, mut folders) = (HashSet::<&Path>::new(), Vec::new());
         for entry in source.entries.iter().filter(|entry| entry.kind != Kind::Special && !entry.name.is_partial()) {
             if !blocked.is_empty() && entry.name.path().ancestors().any(|folder| blocked.contains(folder)) {

@@ -35,8 +35,8 @@ mod own {
         std::ffi::OsStr::from_bytes(bytes).as_ref()
     }
 
-    pub fn mode_of(metadata: &Metadata) -> u32 {
-        metadata.mode() & 0o777
+    pub fn mode_of(metadata: &Metadata) -> Option<u32> {
+        Some(metadata.mode() & 0o777)
     }
 
     pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
@@ -71,9 +71,8 @@ mod own {
         str::from_utf8(bytes).unwrap_or("?").as_ref()
     }
 
-    /// Any file may be a script.
-    pub fn mode_of(_: &Metadata) -> u32 {
-        0o755
+    pub fn mode_of(_: &Metadata) -> Option<u32> {
+        None
     }
 
     pub fn set_mode(_: &File, _: u32) -> io::Result<()> {

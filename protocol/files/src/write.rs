@@ -266,7 +266,8 @@ impl Draft {
 }
 
 fn set_stamp(file: &File, entry: &Entry) -> io::Result<()> {
-    platform::set_mode(file, entry.mode)?;
+    // A new file from Windows may be a script.
+    platform::set_mode(file, entry.mode.unwrap_or(0o755))?;
     file.set_modified(entry.modified.system())
 }
 
@@ -288,7 +289,7 @@ mod tests {
         let before = victim.metadata().unwrap().permissions();
         let rules = CopyRules { delete: true, overwrite_newer: true, dry_run: false };
         let target = Target::open(&outside.path().join("target"), rules).unwrap();
-        let entry = |name: &Path, kind| Entry { name: Name::of(name), kind, mode: 0o4777, modified: Time(1, 0) };
+        let entry = |name: &Path, kind| Entry { name: Name::of(name), kind, mode: Some(0o4777), modified: Time(1, 0) };
         let file = |name: &Path| entry(name, Kind::File { size: 1 });
         let mut steps = vec![
             Step::Make(entry("up".as_ref(), Kind::Link(Name::of("..".as_ref())))),

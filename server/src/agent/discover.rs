@@ -27,9 +27,7 @@ pub fn ranks(target: &Attach) -> Result<BTreeMap<Rank, i32>> {
     let own = std::env::current_exe()?;
     let all: Vec<_> = procfs::process::all_processes()?.flatten().filter_map(Candidate::read).collect();
     let parents: HashMap<_, _> = all.iter().map(|process| (process.pid, process.parent)).collect();
-    let descends = |pid: i32, ancestor: i32| {
-        std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(256).any(|pid| pid == ancestor)
-    };
+    let descends = |pid: i32, ancestor: i32| crate::sys::process::lineage(&parents, pid).any(|pid| pid == ancestor);
     let programs = || all.iter().filter(|process| !process.is_plumbing() && process.executable != own);
     let ranked = || programs().filter(|process| process.rank().is_some());
 

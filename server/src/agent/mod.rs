@@ -25,7 +25,6 @@ use dbg_protocol::{Groups, Rank, RankSet};
 use futures_util::SinkExt;
 use intake::{Intake, Porter};
 use output::Pumps;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -52,14 +51,9 @@ pub fn stand_alone() -> Result<()> {
     (0..CpuSet::MAX_CPU).for_each(|cpu| every_cpu.set(cpu));
     // The kernel narrows this to the job's CPUs. A refusal only costs speed.
     let _ = sched_setaffinity(None, &every_cpu);
-    raise_descriptor_limit();
+    // A rank takes up to ten, with a gdb of its own.
+    sys::process::raise_descriptor_limit();
     Ok(())
-}
-
-/// A rank takes up to ten, with a gdb of its own.
-pub fn raise_descriptor_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 pub async fn run(ticket: &OsStr) -> Result<()> {
@@ -272,7 +266,7 @@ impl Agent {
             Event::Changed(rank, state) => {
                 self.observer.on_change(rank, &state);
                 if state != State::Running {
-                    self.pumps.drain(rank).await;
+                    self.pumps.drain_in_turn(rank).await;
                 }
                 let exiting = matches!(state.reason(), Some(Reason::Exiting { .. }));
                 if exiting || matches!(state, State::Exited(_) | State::Killed(_)) {
@@ -286,7 +280,9 @@ impl Agent {
             }
             Event::Answered(id, rank, answer) => self.batch.answered(id, Groups::of(RankSet::one(rank), answer)),
             Event::Remark(rank, text) => self.send(FromAgent::Remark(RankSet::one(rank), text)),
-            Event::Logged(rank, text) => self.pumps.copy(Output { origin: Origin::LogPoint(rank), text }),
+            Event::Logged(rank, text, backlog) => {
+                self.pumps.log(Output { origin: Origin::LogPoint(rank), text }, backlog)
+            }
             Event::Failed(rank, cause) => self.fail(rank, format!("rank {rank} on {}: {cause}", host_name())),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dbg_protocol::Rank;
 use dbg_protocol::agent::{FromAgent, OUTPUT_WINDOW};
@@ -14,6 +14,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
+
+use crate::engine::Backlog;
 
 /// How long the start of a line waits for its end. Prompts and progress dots have none.
 const LINE_WAIT: Duration = Duration::from_millis(100);
@@ -27,6 +29,10 @@ pub struct Pumps {
     copies: Copies,
     drains: HashMap<Rank, Vec<UnboundedSender<oneshot::Sender<()>>>>,
     tasks: TaskTracker,
+    /// For the lines of log points that were sent beyond the credit.
+    unread: Vec<Backlog>,
+    /// When a drain has last timed out.
+    stuck_at: Option<Instant>,
 }
 
 /// The session, and how many more bytes it will take; `None` once it is gone.
@@ -39,6 +45,8 @@ impl Pumps {
             copies: Copies(watch::Sender::new(Some((session, OUTPUT_WINDOW as i64)))),
             drains: HashMap::new(),
             tasks: TaskTracker::new(),
+            unread: Vec::new(),
+            stuck_at: None,
         }
     }
 
@@ -70,16 +78,29 @@ impl Pumps {
         async { drop(timeout(DRAIN_TIMEOUT, waits).await) }
     }
 
+    /// Before a stop is told. If the launcher does not read, many ranks must not each take the whole wait.
+    pub async fn drain_in_turn(&mut self, rank: Rank) {
+        let is_stuck = self.stuck_at.is_some_and(|time| time.elapsed() < DRAIN_TIMEOUT);
+        let patience = if is_stuck { DRAIN_TIMEOUT / 50 } else { DRAIN_TIMEOUT * 9 / 10 };
+        if timeout(patience, self.drain(rank)).await.is_err() {
+            self.stuck_at = Some(Instant::now());
+        }
+    }
+
     pub async fn drain_all(&self) {
         futures_util::future::join_all(self.drains.keys().map(|&rank| self.drain(rank))).await;
     }
 
-    pub fn copy(&self, output: Output) {
+    pub fn log(&mut self, output: Output, backlog: Backlog) {
         self.copies.send(output);
+        self.unread.extend(self.copies.0.borrow().iter().filter(|(_, credit)| *credit <= 0).map(|_| backlog.clone()));
     }
 
-    pub fn credit(&self, bytes: u64) {
+    pub fn credit(&mut self, bytes: u64) {
         self.copies.0.send_modify(|session| session.iter_mut().for_each(|(_, credit)| *credit += bytes as i64));
+        if self.copies.0.borrow().iter().all(|(_, credit)| *credit > 0) {
+            self.unread.clear();
+        }
     }
 
     /// Returns a future that completes when the ranks have closed their streams.

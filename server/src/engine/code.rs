@@ -6,6 +6,9 @@ use crate::program::file_name;
 /// Where the user's code starts, in order of preference: Fortran's `main` is a stub.
 pub const FORTRAN_MAINS: [&str; 2] = ["MAIN__", "_QQmain"];
 
+/// No library is this many calls deep.
+pub const LIBRARY_DEPTH: usize = 100;
+
 /// Every C++ exception passes through it.
 pub const THROW: &str = "__cxa_throw";
 

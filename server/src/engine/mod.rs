@@ -13,6 +13,7 @@ mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dbg_protocol::action::Action;
 use dbg_protocol::agent::NodeSetup;
@@ -140,7 +141,19 @@ pub enum Event {
     Answered(RequestId, Rank, Answer),
     Remark(Rank, String),
     /// A log point was hit.
-    Logged(Rank, String),
+    Logged(Rank, String, Backlog),
     /// The rank could not be taken over.
     Failed(Rank, String),
+}
+
+/// Each line of a rank's log points holds a copy until the session has room for it. With too many, the rank waits.
+#[derive(Clone, Default)]
+pub struct Backlog(Arc<()>);
+
+impl Backlog {
+    const POLL: Duration = Duration::from_millis(10);
+
+    fn is_full(&self) -> bool {
+        Arc::strong_count(&self.0) > 1000
+    }
 }

@@ -31,9 +31,14 @@ pub fn globals(mut rows: Vec<(String, String)>) -> Answer {
     Answer::Variables(rows)
 }
 
-/// The expression for a global. One that is static comes with its file, since others may have its name.
-pub fn global(name: &str, file: Option<&str>) -> String {
-    file.filter(|_| !name.contains("::")).map_or(name.into(), |file| format!("'{file}'::{name}"))
+/// The expression for a global, whose bare name may mean a local, or another file's static variable.
+pub fn global(name: &str, file: &str, is_static: bool) -> String {
+    match () {
+        () if name.contains("::") => name.into(),
+        () if is_static => format!("'{file}'::{name}"),
+        () if super::code::is_fortran(file) => name.into(),
+        () => format!("::{name}"),
+    }
 }
 
 /// Whether gfortran made this variable for itself.

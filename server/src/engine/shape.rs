@@ -10,9 +10,14 @@ pub const PAGE: u64 = 200;
 /// As many letters as `print` shows of a text.
 pub const MAX_TEXT: u64 = 16 << 10;
 
-/// Whether this text of a value lacks its last elements.
-pub fn is_cut(text: &str) -> bool {
-    ["...}", "...)"].iter().any(|end| text.ends_with(end))
+/// Where the next page starts, if this text of a value lacks its last elements. Where those are nested or folded,
+/// it is not known how many were shown, and so that is 0.
+pub fn next_page(text: &str) -> Option<u64> {
+    let is_flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
+    // A key counts as an element too.
+    let is_map = text.split(' ').next().is_some_and(|kind| kind.ends_with("map"));
+    let shown = if is_map { PAGE / 2 } else { PAGE };
+    ["...}", "...)"].iter().any(|end| text.ends_with(end)).then_some(if is_flat { shown } else { 0 })
 }
 
 /// Whether it is that of a string, and lacks its last letters.

@@ -274,13 +274,12 @@ impl Chooser {
         let for_gpu =
             self.engine_of_debugger().is_some() && !matches!(self.options.engine, Some(Engine::Native | Engine::Gdb));
         let named = self.options.debugger.as_deref();
-        let find = |name| tool::find(name, &self.variables);
+        let find = |name| tool::find_cuda(name, &self.variables);
         let gdb = match named.filter(|_| !for_gpu) {
             Some(name) => Some(find(name).ok_or_else(|| anyhow!(tool::not_found(name)))?),
-            None => self
-                .gdb
-                .get_or_init(|| ["gdb", named.unwrap_or("gdb"), "cuda-gdb", "gdb-oneapi"].into_iter().find_map(find))
-                .clone(),
+            None => {
+                self.gdb.get_or_init(|| ["gdb"].into_iter().chain(named).chain(tool::FOR_HOSTS).find_map(find)).clone()
+            }
         };
         let family = match (self.cpu_engine(program), gdb.is_none().then(|| tool::not_found("gdb"))) {
             (Engine::Native, lack) => Family::Native { lack },

@@ -33,7 +33,7 @@ pub async fn check_server(path: PathBuf, options: &Options, variables: &Variable
     })?;
     if let Some(pinned) = &options.gdbserver_sha256 {
         let content = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let found = hex::encode(ring::digest::digest(&ring::digest::SHA256, &content));
+        let found = hex::encode(dbg_protocol::sha256(&content));
         ensure!(
             found == pinned.0,
             "{} has the checksum {found}, not the pinned {}; if the change is expected, pin the new one with --gdbserver-sha256",

@@ -25,8 +25,7 @@ fn other_process(own: &[i32]) -> Option<String> {
         .collect();
     let parents: HashMap<_, _> = all.iter().map(|(stat, _)| (stat.pid, stat.ppid)).collect();
     let is_own = |pid: i32| {
-        let mut line = std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(256);
-        line.any(|pid| own.contains(&pid) || pid as u32 == std::process::id())
+        crate::sys::process::lineage(&parents, pid).any(|pid| own.contains(&pid) || pid as u32 == std::process::id())
     };
     let user = rustix::process::geteuid().as_raw();
     all.iter().filter(|(stat, _)| stat.state != 'Z' && !is_own(stat.pid)).find_map(|(stat, owner)| {

@@ -19,6 +19,9 @@ pub struct Tool {
     pub banner: String,
 }
 
+/// Any of these can debug host code.
+pub const FOR_HOSTS: [&str; 3] = ["gdb", "cuda-gdb", "gdb-oneapi"];
+
 pub fn find(name: &str, variables: &Variables) -> Option<PathBuf> {
     which::which_in(name, search_path(variables), std::env::current_dir().unwrap_or_default()).ok()
 }

@@ -60,6 +60,13 @@ pub fn rank_of(
 mod tests {
     use super::*;
 
+    #[test]
+    fn the_desktop_knows_every_launcher() {
+        for command in ALL.iter().flat_map(|launcher| launcher.commands) {
+            assert!(dbg_protocol::launch::is_launcher(command), "{command}");
+        }
+    }
+
     fn rank(launcher: &str, inherited: &[&str], variables: &[(&str, &str)]) -> Option<(Rank, Option<u32>)> {
         let inherited: Vec<_> = inherited.iter().map(|name| name.to_string()).collect();
         rank_of(launcher, &inherited, |name| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()))

@@ -67,7 +67,7 @@ fn default_provider() -> CryptoProvider {
 }
 
 fn fingerprint(certificate: &[u8]) -> String {
-    hex::encode(ring::digest::digest(&ring::digest::SHA256, certificate))
+    hex::encode(dbg_protocol::sha256(certificate))
 }
 
 #[derive(Debug)]

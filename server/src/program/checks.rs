@@ -63,7 +63,7 @@ impl Findings {
     pub fn check_debugger(&mut self, options: &Options, variables: &Variables) {
         // A GPU engine has checks of its own, which need the node.
         let is_gpu = matches!(options.engine, Some(Engine::Cuda | Engine::Oneapi));
-        let names = options.debugger.as_deref().map_or(vec!["gdb", "cuda-gdb", "gdb-oneapi"], |name| vec![name]);
+        let names = options.debugger.as_deref().map_or(tool::FOR_HOSTS.into(), |name| vec![name]);
         if !is_gpu && names.iter().all(|name| tool::find_cuda(name, variables).is_none()) {
             match options.debugger.is_some() || options.engine == Some(Engine::Gdb) {
                 true => self.lack(tool::not_found(names[0])),

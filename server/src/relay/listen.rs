@@ -52,8 +52,8 @@ pub async fn until_chosen(desktop: &mut Desktop, site: &Site) -> Result<Option<P
                     }
                 }
                 // A session says nothing after its offer, so anything to read is its end.
-                for (id, _) in offers.extract_if(.., |_, (_, link)| link.next().now_or_never().is_some()) {
-                    dialled.retain(|card, _| !card.to_string_lossy().ends_with(&id));
+                for (_, (offer, _)) in offers.extract_if(.., |_, (_, link)| link.next().now_or_never().is_some()) {
+                    dialled.retain(|card, _| !card.to_string_lossy().ends_with(&offer.card));
                 }
             }
             message = desktop.next() => {
@@ -64,7 +64,7 @@ pub async fn until_chosen(desktop: &mut Desktop, site: &Site) -> Result<Option<P
             pipe = door.accept() => drop(calls.spawn(async { (None, hear(frame::link(pipe)).await) })),
             Some(Ok((card, result))) = calls.join_next() => match (card, result) {
                 (_, Ok((offer, link))) => drop(offers.entry(offer.id.clone()).or_insert((offer, link))),
-                (Some(card), Err(error)) if card.exists() && !offers.keys().any(|id| card.to_string_lossy().ends_with(id)) => {
+                (Some(card), Err(error)) if card.exists() && !offers.values().any(|(offer, _)| card.to_string_lossy().ends_with(&offer.card)) => {
                     if !complained.contains(&card) {
                         let notice = format!("A job does not answer: {error:#}. If it has ended, delete {}.", card.display());
                         tracing::warn!("{notice}");
@@ -104,6 +104,12 @@ pub fn connect_command(site: &Site) -> String {
         () if is_own(&home.join(".local/bin/dbg")) => "~/.local/bin/dbg".into(),
         () => own.to_string_lossy(),
     };
-    let folder = site.shared_dir.as_ref().map(|folder| format!("env DBG_SHARED_DIR={} ", shell_words::quote(folder)));
+    let folder = shared_dir(site).map(|folder| format!("env DBG_SHARED_DIR={} ", shell_words::quote(&folder)));
     format!("{}{name} --connect", folder.unwrap_or_default())
+}
+
+/// The profile's, in a form that holds in any working folder.
+pub fn shared_dir(site: &Site) -> Option<String> {
+    let named = site.shared_dir.as_deref()?;
+    Some(Folder::locate(Some(named)).map_or(named.into(), |folder| folder.base().to_string_lossy().into()))
 }

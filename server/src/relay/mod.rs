@@ -31,7 +31,7 @@ pub async fn run() -> Result<()> {
     carrier.write_all(format!("\n{MARKER} ready\n").as_bytes()).await?;
     carrier.flush().await?;
     tracing::info!("runs on {}", environment::host_name());
-    Records::start_log(None, records::RELAY);
+    Records::start_log(records::RELAY);
     let mut tasks = JoinSet::new();
     let accept = mux::accept(carrier, |pipe| {
         while tasks.try_join_next().is_some() {}
@@ -104,7 +104,7 @@ fn helper(site: &Site, variables: environment::Variables, arguments: &[&str]) ->
     tracing::info!("starts {}", arguments[0]);
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     command.args(arguments).env_clear().envs(variables);
-    command.envs(site.shared_dir.iter().map(|folder| ("DBG_SHARED_DIR", folder)));
+    command.envs(listen::shared_dir(site).map(|folder| ("DBG_SHARED_DIR", folder)));
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     let theirs = std::os::fd::OwnedFd::from(theirs);
     command

@@ -297,11 +297,14 @@ impl Context {
             }
             job.run = job.run.next();
         });
-        if let Err(error) = session.start_run().await {
+        let started = self.cancel.run_until_cancelled(session.start_run()).await;
+        if let Err(error) = started.unwrap_or_else(|| bail!("the start was interrupted; `restart` tries again")) {
             // The allocation is worth keeping: the user may only have to finish a build.
             session.end_run().await;
             session.change(|job| {
-                (job.phase, job.failure, job.run.status) = (Phase::Ready, None, job.run.status.or(Some(1)))
+                if job.phase != Phase::Over {
+                    (job.phase, job.failure, job.run.status) = (Phase::Ready, None, job.run.status.or(Some(1)))
+                }
             });
             return Err(error);
         }

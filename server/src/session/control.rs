@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use dbg_protocol::RankSet;
 use dbg_protocol::agent::{NodeSetup, ToAgent};
 use dbg_protocol::job::{Attach, Engine, Mode};
 use dbg_protocol::session::{Acceptance, Origin, Output};
 use dbg_protocol::state::State;
-use dbg_protocol::{Groups, RankSet};
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
@@ -22,7 +22,7 @@ use super::job::{Job, Phase};
 use super::launch::Target;
 use crate::Locked;
 use crate::environment;
-use crate::sys::process::Handle;
+use crate::sys::process::{Handle, raise_descriptor_limit, restore_descriptor_limit};
 
 /// Where nothing tells the size of a job, it is complete when no rank has come for this long.
 const QUIET: Duration = Duration::from_secs(2);
@@ -84,7 +84,14 @@ impl Session {
             tracing::info!("starts {}", name.display());
             tokio::process::Command::from(command).spawn().with_context(|| format!("cannot start {}", name.display()))
         };
+        // Each node may take a descriptor or two, and the user's launcher must get the user's limit.
+        if self.plan().is_launch() {
+            restore_descriptor_limit()
+        } else {
+            raise_descriptor_limit()
+        }
         let children = commands.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
+        raise_descriptor_limit();
         self.change(|job| {
             job.run.launchers = children.iter().filter_map(|child| Handle::of(child.id()? as i32)).collect();
             job.run.findings.start = std::time::Instant::now();
@@ -105,12 +112,13 @@ impl Session {
             }
         };
         let has_failed = |job: &Job| job.failure.is_some() || job.run.status.is_some();
-        let all_ready = |job: &Job| job.run.states.ranks() == job.run.arrived;
         loop {
             let guessed =
                 |job: &Job| !job.run.arrived.is_empty() && job.run.arrived == RankSet::all(job.run.arrived.len());
-            self.until(|job| has_failed(job) || (all_ready(job) && is_complete(job).unwrap_or_else(|| guessed(job))))
-                .await;
+            self.until(|job| {
+                has_failed(job) || (job.run.all_ready() && is_complete(job).unwrap_or_else(|| guessed(job)))
+            })
+            .await;
             let (known, seen) = (is_complete(&self.job.borrow()).is_some(), self.job.borrow().run.arrived.len());
             if known || has_failed(&self.job.borrow()) || !self.within(QUIET, |job| job.run.arrived.len() > seen).await
             {
@@ -134,7 +142,7 @@ impl Session {
             (_, Some(status)) if ready.is_empty() => {
                 bail!("the launcher ended with status {status} before any rank was ready{absent}. It was `{command}`")
             }
-            (_, Some(status)) if !all_ready(&job) || is_complete(&job) == Some(false) => {
+            (_, Some(status)) if !job.run.all_ready() || is_complete(&job) == Some(false) => {
                 bail!(
                     "the launcher ended with status {status} when only {} had started{absent}. It was `{command}`",
                     ready.named()
@@ -154,7 +162,7 @@ impl Session {
         let plan = self.plan();
         let Target::Attach(_, nodes) = &plan.target else { return Ok(()) };
         let heard = |job: &Job| job.run.nodes.iter().filter(|node| node.searched).count();
-        let is_ready = |job: &Job| job.run.states.ranks() == job.run.arrived;
+        let is_ready = |job: &Job| job.run.all_ready();
         loop {
             let count = heard(&self.job.borrow());
             let is_over = |job: &Job| {
@@ -200,12 +208,10 @@ impl Session {
         let status = join_all(children.into_iter().map(watch)).await.into_iter().max().unwrap_or(0);
         tracing::info!("the launcher has ended with status {status}");
         self.change(|job| job.run.launcher_ended = true);
-        let all_told = |job: &Job| job.failure.is_some() || job.run.states.ranks() == job.run.arrived;
+        let all_told = |job: &Job| job.failure.is_some() || job.run.all_ready();
         self.within(STRAGGLERS, |job| job.run.alive().is_empty() && all_told(job)).await;
         self.change(|job| {
-            let gone = job.run.alive();
-            job.update(Groups::of(gone.clone(), State::Lost("the launcher has ended".into())));
-            job.run.answer_all(&gone);
+            job.give_up(State::Lost("the launcher has ended".into()));
         });
         self.dismiss_agents().await;
         if status != 0 && !self.job.borrow().run.cut_short {
@@ -275,9 +281,7 @@ impl Session {
         self.change(|job| {
             job.run.cut_short |= job.run.status.is_none();
             let end = if self.plan().is_launch() { State::Killed("SIGKILL".into()) } else { State::Detached };
-            let ranks = job.run.alive();
-            job.update(Groups::of(ranks.clone(), end));
-            job.run.answer_all(&ranks);
+            job.give_up(end);
         });
         let signal_launchers = |signal| self.job.borrow().run.signal_launchers(signal);
         // Told first, a launcher takes the end of its ranks quietly.

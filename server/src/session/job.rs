@@ -78,6 +78,13 @@ impl Job {
         !self.is_attended() || self.tethers.values().any(|own| own.is_away)
     }
 
+    /// Gives this state to the ranks that are alive, which will answer no more.
+    pub fn give_up(&mut self, end: State) {
+        let ranks = self.run.alive();
+        self.update(Groups::of(ranks.clone(), end));
+        self.run.answer_all(&ranks);
+    }
+
     pub fn update(&mut self, states: Groups<State>) {
         for (ranks, state) in states.iter() {
             if !state.is_alive() {

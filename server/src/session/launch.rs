@@ -36,7 +36,14 @@ impl Plan {
     pub async fn prepare(work: Work, connect: bool, terminal: bool) -> Result<Self> {
         let mut ticket = Ticket::default();
         let target = match work {
-            Work::Attach(target) => Target::Attach(target.clone(), Nodes::of(&target).await?),
+            Work::Attach(mut target) => {
+                let nodes = Nodes::of(&target).await?;
+                // The task of an array, such as 12_3, has an id of its own, and its ranks know only that.
+                if let (Attach::Job(id), Nodes::Slurm { job, .. }) = (&mut target, &nodes) {
+                    id.replace_range(..id.find('.').unwrap_or(id.len()), job);
+                }
+                Target::Attach(target, nodes)
+            }
             Work::Launch(launch) => {
                 let variables = environment::after_setup(&launch.setup).await?;
                 let line = Line::parse(&launch.command, launch.program.as_deref(), search_path(&variables))?;

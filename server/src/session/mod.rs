@@ -100,7 +100,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         Front::Remote { id, .. } => Some(id.clone()),
         Front::Local { .. } | Front::Unattended { .. } => None,
     };
-    given_id.iter().for_each(|id| Records::start_log(None, id));
+    given_id.iter().for_each(|id| Records::start_log(id));
     // In the client's process, signals are the console's.
     let mut termination = if local { std::future::pending().boxed() } else { sys::process::termination()?.boxed() };
     let is_watched = matches!(front, Front::Unattended { .. });
@@ -126,11 +126,12 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
     };
     let id = given_id.clone().unwrap_or_else(|| card::name(&door.invitation).into());
     if !local && given_id.is_none() {
-        Records::start_log(None, &id);
+        Records::start_log(&id);
     }
     tracing::info!("session {id} runs on {}, in {:?}", environment::host_name(), environment::allocation());
     let offer = Offer {
         id,
+        card: card::name(&door.invitation).into(),
         user: environment::user_name(),
         host: environment::host_name(),
         command: plan.description(),
@@ -178,12 +179,18 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
     let _clock = AbortOnDropHandle::new(tokio::spawn(session.clone().follow_deadline()));
 
     let (mut poll, mut called, mut signal) = (tokio::time::interval(card::POLL_INTERVAL), HashSet::new(), None);
+    let mut was_held = false;
     loop {
         tokio::select! {
             pipe = door.accept() => drop(tokio::spawn(answer(session.clone(), pipe))),
             _ = poll.tick(), if connect && session.job.borrow().is_sought() => {
                 if session.job.borrow().is_unattended() {
                     poll.reset_after(unattended::POLL_INTERVAL);
+                }
+                // A crash outdates the offers that relays have, and they may be unable to call.
+                let is_held = session.job.borrow().is_held();
+                if !std::mem::replace(&mut was_held, is_held) && is_held && !invites {
+                    called.clear();
                 }
                 for card in folder.list(Kind::Relay).into_iter().filter(|card| called.insert(card.clone())) {
                     tokio::spawn(call_relay(session.clone(), card));
@@ -202,6 +209,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         }
     }
     drop(card);
+    sys::process::restore_descriptor_limit();
     session.change(|job| job.phase = Phase::Over);
     session.release_debugger_host().await;
     session.clients.close();

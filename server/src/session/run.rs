@@ -187,6 +187,11 @@ impl Run {
         }
     }
 
+    /// Whether each rank that has arrived has told its state.
+    pub fn all_ready(&self) -> bool {
+        self.states.ranks() == self.arrived
+    }
+
     /// For ranks whose agent will answer no more.
     pub fn answer_all(&mut self, ranks: &RankSet) {
         for id in Vec::from_iter(self.waiting.keys().copied()) {

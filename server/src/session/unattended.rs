@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dbg_protocol::Groups;
 use dbg_protocol::agent::ToAgent;
 use dbg_protocol::frame::{self, Pipe};
 use dbg_protocol::state::State;
@@ -68,10 +67,7 @@ impl Session {
     fn let_go(&self) {
         self.change(|job| {
             job.run.tell_all(|| ToAgent::End { kill: false });
-            let ranks = job.run.alive();
-            job.update(Groups::of(ranks.clone(), State::Detached));
-            job.run.answer_all(&ranks);
-            job.phase = if job.phase == Phase::Starting { Phase::Ready } else { job.phase };
+            job.give_up(State::Detached);
         });
     }
 

@@ -17,6 +17,7 @@ use super::{Entry, Language, Memo, Object, Scope, SymbolKind, Unit, lines};
 pub struct Found {
     functions: Memo<String, Vec<&'static Scope>>,
     variables: Memo<String, Vec<(Entry, String)>>,
+    definitions: Memo<&'static str, bool>,
     all_variables: OnceLock<Vec<Global>>,
     lines: Memo<(String, u32), Option<Vec<Statement>>>,
 }
@@ -143,6 +144,14 @@ impl Object {
                 .filter(|(entry, _)| entry.is_definition())
                 .cloned()
                 .collect()
+        })
+    }
+
+    /// Whether anything of this last name is more than declared.
+    pub fn defines(&'static self, name: &'static str) -> bool {
+        *self.found.definitions.get(name, || {
+            let mut meanings = self.mentioning(name).into_iter().flat_map(|unit| unit.meanings(name));
+            meanings.any(|(entry, _)| !entry.has(DW_AT_declaration))
         })
     }
 

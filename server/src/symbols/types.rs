@@ -201,6 +201,17 @@ impl Type {
         if let Kind::Record { template, .. } = self.kind { template } else { None }
     }
 
+    pub fn holds_template(&self) -> bool {
+        let holds = |part: &Type| nested(|| part.holds_template()).unwrap_or(true);
+        match &self.kind {
+            Kind::Record { members, is_plain, .. } => {
+                !is_plain || members.iter().any(|member| holds(member.entry.type_of()))
+            }
+            Kind::Array(_) => self.target().is_some_and(holds),
+            _ => false,
+        }
+    }
+
     /// The type that its template was given at this position.
     pub fn argument(&self, position: usize) -> Option<&'static Type> {
         let mut arguments = self.entry.as_ref()?.children();

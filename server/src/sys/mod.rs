@@ -7,7 +7,7 @@ pub mod ptrace;
 pub mod text;
 
 pub fn map(path: &std::path::Path) -> std::io::Result<memmap2::Mmap> {
-    // SAFETY: only executables in use are mapped, and linkers replace those rather than change them.
+    // SAFETY: only executables and core files are mapped, which are replaced rather than changed.
     unsafe { memmap2::Mmap::map(&std::fs::File::open(path)?) }
 }
 

@@ -1,12 +1,15 @@
 //! Starting processes apart from their parent, and signals.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
 use rustix::process::{Pid, Signal};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// The started process forks, and the parent half ends at once: the caller reaps it
@@ -191,4 +194,20 @@ pub fn threads(pid: i32) -> io::Result<Vec<i32>> {
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect())
+}
+
+static FIRST_DESCRIPTOR_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
+
+pub fn raise_descriptor_limit() {
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: FIRST_DESCRIPTOR_LIMIT.maximum, ..*FIRST_DESCRIPTOR_LIMIT });
+}
+
+/// For a program of the user's that this process starts.
+pub fn restore_descriptor_limit() {
+    let _ = setrlimit(Resource::Nofile, *FIRST_DESCRIPTOR_LIMIT);
+}
+
+/// A process and its ancestors, by a table of parents.
+pub fn lineage(parents: &HashMap<i32, i32>, pid: i32) -> impl Iterator<Item = i32> {
+    std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(256)
 }

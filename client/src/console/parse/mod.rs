@@ -12,6 +12,7 @@ use dbg_protocol::session::Command;
 
 use super::table;
 use crate::show::memory::Layout;
+use crate::show::split_at_commas;
 
 const STACK_DEPTH: u32 = 200;
 const MAX_STACK_DEPTH: u32 = 100_000;
@@ -162,24 +163,6 @@ fn format_and_arguments(parts: &[&str]) -> Result<(String, Vec<String>)> {
     let format = parts.first().and_then(|format| format.strip_prefix('"')?.strip_suffix('"'));
     let format = format.context("a format in double quotes is needed")?;
     Ok((format.into(), parts[1..].iter().map(|argument| needed(argument)).collect::<Result<_>>()?))
-}
-
-/// Leaves alone the commas in quotes and brackets.
-pub fn split_at_commas(text: &str) -> Vec<&str> {
-    let (mut depth, mut quote, mut escaped) = (0, None, false);
-    let is_separator = |letter: char| {
-        match (quote, letter) {
-            _ if std::mem::take(&mut escaped) => {}
-            (Some(_), '\\') => escaped = true,
-            (Some(open), _) if open == letter => quote = None,
-            (None, '"' | '\'') => quote = Some(letter),
-            (None, '(' | '[' | '{') => depth += 1,
-            (None, ')' | ']' | '}') => depth -= 1,
-            _ => {}
-        }
-        letter == ',' && quote.is_none() && depth == 0
-    };
-    text.split(is_separator).map(str::trim).collect()
 }
 
 pub fn backtrace(rest: &str) -> Result<Order> {

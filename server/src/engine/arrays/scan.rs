@@ -145,8 +145,8 @@ impl Scan {
         }
         ensure!(
             !bytes.is_empty(),
-            "Cannot access memory at address {:#x}, for element {}",
-            self.address(position),
+            "{}, for element {}",
+            crate::engine::words::unreadable(self.address(position)),
             self.layout.subscript(position)
         );
         match self.layout.element {

@@ -12,11 +12,19 @@ impl Debuggee {
     /// Runs a console command that ends with an expression.
     pub async fn ask_about(&mut self, command: &str, expression: &str) -> Result<String> {
         let result = self.ask_console(&format!("{command} {expression}")).await;
-        let escaped = escape_intrinsics(expression);
-        if escaped == expression || !result.as_ref().is_err_and(|error| error.to_string().contains("syntax error")) {
-            return result;
+        match self.escaped_after(&result, expression).await? {
+            Some(escaped) => self.ask_console(&format!("{command} {escaped}")).await,
+            None => result,
         }
-        if self.define_intrinsics().await? { self.ask_console(&format!("{command} {escaped}")).await } else { result }
+    }
+
+    /// The expression to try again with, if an intrinsic's name may be why it has failed.
+    pub async fn escaped_after<T>(&mut self, result: &Result<T>, expression: &str) -> Result<Option<String>> {
+        let is_misread = result.as_ref().is_err_and(|error| error.to_string().contains("syntax error"));
+        match Some(escape_intrinsics(expression)).filter(|escaped| is_misread && escaped != expression) {
+            Some(escaped) => Ok(self.define_intrinsics().await?.then_some(escaped)),
+            None => Ok(None),
+        }
     }
 
     /// False for a gdb without Python, which keeps its syntax error.

@@ -25,6 +25,7 @@ pub struct Progress {
     pub knock: Option<u64>,
     /// Asks for the threads after a warning, which may be all that gdb says of a stop.
     pub look: Option<u64>,
+    pub has_warned: bool,
     pub pause_wanted: bool,
     /// A SIGSTOP of ours has yet to arrive.
     pub pause_owed: bool,

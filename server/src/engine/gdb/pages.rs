@@ -9,9 +9,8 @@ use crate::engine::shape::{PAGE, Shape, container_page};
 
 impl Debuggee {
     pub async fn page(&mut self, expression: &str, format: Option<char>, first: u64) -> Result<Answer> {
-        let assigns = expression.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", "").contains('=');
         ensure!(
-            !(assigns || expression.contains("++") || expression.contains("--")),
+            !dbg_protocol::variable::assigns(expression),
             "a value that comes in pages is evaluated again for each; print it without changing anything"
         );
         // gdb reads the whole of `*p@n` even to learn its type.

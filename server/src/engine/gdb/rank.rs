@@ -22,7 +22,7 @@ use super::mi::{Record, Value};
 use super::motion::Progress;
 use super::node::Node;
 use super::process::{Died, Gdb, News};
-use crate::engine::{Debugger, Event, Origin};
+use crate::engine::{Backlog, Debugger, Event, Origin};
 use crate::sys::process::{Handle, signal_name};
 
 /// gdb does not notice that a stopped rank was killed, and the launcher cannot reap it until gdb does.
@@ -47,7 +47,8 @@ pub struct Debuggee {
     pub breakpoints: Breakpoints,
     /// An assistant's searches for globals, by their patterns. They hold for all ranks that have the same files.
     pub found_globals: Option<HashMap<String, Value>>,
-    /// What gdb has warned of since the last record of another kind.
+    pub backlog: Backlog,
+    /// What gdb has warned of since the rank last stopped or was resumed.
     pub warnings: String,
 }
 
@@ -78,16 +79,16 @@ pub async fn serve(
 impl Debuggee {
     async fn serve(&mut self, mail: &mut UnboundedReceiver<(RequestId, Action)>) -> Result<()> {
         while self.state.is_alive() {
+            self.look_for_silent_stop().await;
+            let is_held_back = self.backlog.is_full() && !self.progress.pause_wanted;
             tokio::select! {
                 biased;
-                news = self.gdb.next() => {
-                    let warned = matches!(news, Ok(News::Record(Record::Log(_))));
-                    match self.on_news(news?) {
-                        Some(stop) => self.on_stop(stop).await?,
-                        None if warned => self.look_for_silent_stop().await,
-                        None => {}
+                news = self.gdb.next(), if !is_held_back => {
+                    if let Some(stop) = self.on_news(news?) {
+                        self.on_stop(stop).await?;
                     }
                 }
+                () = tokio::time::sleep(Backlog::POLL), if is_held_back => {}
                 mail = mail.recv() => {
                     let Some((id, action)) = mail else { return self.detach().await };
                     let result = self.act(action).await;
@@ -124,16 +125,19 @@ impl Debuggee {
         match news {
             News::Logged(text) => {
                 self.breakpoints.last_hit = None;
-                self.node.tell(Event::Logged(self.rank, text));
+                self.node.tell(Event::Logged(self.rank, text, self.backlog.clone()));
             }
-            News::Record(Record::Log(text)) => self.warnings.push_str(&text),
+            News::Record(Record::Log(text)) => {
+                self.warnings.push_str(&text);
+                self.progress.has_warned = true;
+            }
             News::Record(Record::Async { class, fields }) => match class.as_str() {
                 "stopped" => {
-                    (self.progress.knock, self.progress.look) = (None, None);
+                    (self.progress.knock, self.progress.look, self.progress.has_warned) = (None, None, false);
                     return Some(fields);
                 }
                 "running" => {
-                    (self.progress.knock, self.progress.look) = (None, None);
+                    (self.progress.knock, self.progress.look, self.progress.has_warned) = (None, None, false);
                     self.warnings.clear();
                     self.breakpoints.last_hit = None;
                 }
@@ -173,6 +177,7 @@ impl Debuggee {
 
     pub async fn next_stop(&mut self) -> Result<Value> {
         loop {
+            self.look_for_silent_stop().await;
             let news = self.gdb.next().await?;
             if let Some(stop) = self.on_news(news) {
                 return Ok(stop);

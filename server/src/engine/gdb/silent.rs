@@ -12,7 +12,8 @@ pub const UNANNOUNCED: &str = "unannounced";
 impl Debuggee {
     /// The answer comes as news, since gdb-oneapi takes no command while the rank runs.
     pub async fn look_for_silent_stop(&mut self) {
-        if self.state.is_running() && self.progress.look.is_none() && self.progress.knock.is_none() {
+        let has_warned = std::mem::take(&mut self.progress.has_warned);
+        if has_warned && self.state.is_running() && self.progress.look.is_none() && self.progress.knock.is_none() {
             self.progress.look = Some(self.gdb.post("-thread-info").await);
         }
     }

@@ -11,8 +11,6 @@ use super::rank::Debuggee;
 use crate::engine::{code, selection};
 use crate::program::file_name;
 
-/// No library is this many calls deep.
-const LIBRARY_DEPTH: u32 = 100;
 /// The longest instruction of any processor, a GPU's.
 const MAX_INSTRUCTION_BYTES: u32 = 16;
 
@@ -34,7 +32,7 @@ impl Debuggee {
 
     /// A thread's innermost frames, and the level of the first that is the user's; 0 if none is.
     pub async fn frames_to_user_code(&mut self, thread: u32) -> Result<(Vec<Value>, usize)> {
-        let frames = self.frames(thread, LIBRARY_DEPTH).await?;
+        let frames = self.frames(thread, code::LIBRARY_DEPTH as u32).await?;
         let is_users = |frame: &Value| {
             frame.text("fullname").is_some_and(|path| !code::is_system_source(path))
                 && self.libraries.of(frame).is_none_or(|library| !code::is_runtime_library(&library.name))

@@ -94,6 +94,7 @@ impl Debuggee {
             libraries: Libraries::new(executable.clone(), root.clone(), eager),
             breakpoints: Default::default(),
             found_globals: None,
+            backlog: Default::default(),
             warnings: String::new(),
         };
         match &debugger.family {

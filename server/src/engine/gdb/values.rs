@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, bail};
 use dbg_protocol::action::Scope;
 use dbg_protocol::answer::Answer;
+use dbg_protocol::variable::may_act;
 
 use super::mi::{Value, quote};
 use super::process::{console_command, optional};
 use super::rank::Debuggee;
-use crate::engine::shape::{MAX_TEXT, PAGE, is_cut, is_cut_text};
+use crate::engine::shape::{MAX_TEXT, is_cut_text, next_page};
 use crate::engine::{code, outline, words};
 
 /// gdb's refusal to read a value of more than 64 KiB.
@@ -50,8 +51,8 @@ impl Debuggee {
 
     pub async fn evaluate(&mut self, expression: &str, format: Option<char>) -> Result<Answer> {
         // The C++ library has the pretty-printers. Only what has no side effects can be tried without them first.
-        let may_act = expression.contains(['(', '=']) || expression.contains("++") || expression.contains("--");
-        if may_act || expression.contains('[') {
+        let may_act = may_act(expression);
+        if may_act || expression.contains(['[', '(']) {
             self.read_cpp_library().await?;
         }
         let mut shown = self.show(expression, format).await;
@@ -66,10 +67,8 @@ impl Debuggee {
             Err(error) => Err(error),
             Ok(text) => {
                 let text = referent(&text).to_owned();
-                let cut = is_cut(&text);
-                // Where elements are nested or folded, it is not known how many were shown.
-                let flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
-                if cut && !flat && !may_act && self.is_array(expression).await? {
+                let more = next_page(&text);
+                if more == Some(0) && !may_act && self.is_array(expression).await? {
                     return self.page(expression, format, 0).await;
                 }
                 if is_cut_text(&text) && !may_act && format.is_none() {
@@ -81,7 +80,7 @@ impl Debuggee {
                         more: None,
                     });
                 }
-                Ok(Answer::Value { more: cut.then_some(if flat { PAGE } else { 0 }), text })
+                Ok(Answer::Value { more, text })
             }
         }
     }
@@ -122,7 +121,7 @@ impl Debuggee {
         self.read_cpp_library().await?;
         let mut rows = Vec::new();
         for (name, expression) in wanted {
-            rows.push(brief(name, self.value_or(&expression, |error| words::variable_error(error)).await?));
+            rows.push(brief(name, self.value_or(&expression, words::variable_error).await?));
         }
         Ok(rows)
     }
@@ -178,7 +177,7 @@ impl Debuggee {
                 .take(outline::MAX_GLOBALS + 1 - variables.len())
             {
                 let (name, is_static) = (symbol.owned("name"), symbol.owned("description").starts_with("static "));
-                let expression = outline::global(&name, is_static.then_some(&file.owned("fullname")));
+                let expression = outline::global(&name, &file.owned("fullname"), is_static);
                 variables.push(Global { name, expression, type_name: symbol.owned("type") });
             }
         }
@@ -190,7 +189,13 @@ impl Debuggee {
     }
 
     async fn value_or(&mut self, expression: &str, word: fn(anyhow::Error) -> String) -> Result<String> {
-        match self.gdb.call(&format!("-data-evaluate-expression {} {}", self.scope(), quote(expression))).await {
+        let scope = self.scope();
+        let command = |expression: &str| format!("-data-evaluate-expression {scope} {}", quote(expression));
+        let mut result = self.gdb.call(&command(expression)).await;
+        if let Some(escaped) = self.escaped_after(&result, expression).await? {
+            result = self.gdb.call(&command(&escaped)).await;
+        }
+        match result {
             Err(error) if !error.is::<super::process::Died>() => Ok(word(error)),
             result => Ok(result?.owned("value")),
         }

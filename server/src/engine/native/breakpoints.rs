@@ -13,7 +13,7 @@ use super::stops::{Halt, Run};
 use super::tracee::{Frame, Owner};
 use super::values::{self, Doubt, Sight};
 use super::watchpoints::Watch;
-use crate::engine::{Event, code};
+use crate::engine::code;
 
 #[derive(Default)]
 pub struct Breakpoints(pub BTreeMap<BreakpointId, Entry>);
@@ -103,8 +103,7 @@ impl Debuggee<'_> {
         for &address in &addresses {
             let frame = self.scope_at(address);
             let sight = Sight::new(&self.tracee, &frame);
-            let is_plain = values::parse(expression, frame.language())
-                .is_ok_and(|parsed| parsed.names().iter().all(|name| sight.knows(name) || sight.is_of_frame(name)));
+            let is_plain = values::parse(expression, frame.language()).is_ok_and(|parsed| sight.understands(&parsed));
             if !is_plain && let Err(error) = self.check_by_gdb(address, expression) {
                 excluded.push(address);
                 refusal = Some(error);
@@ -204,7 +203,7 @@ impl Debuggee<'_> {
         }
         let Trigger::Log { format, arguments, .. } = given.trigger else { return Ok(true) };
         let text = self.format(frame, &format, &arguments).map_err(|error| failed("log point", error))?;
-        self.post.tell(Event::Logged(self.post.rank, text));
+        self.post.log(text);
         Ok(false)
     }
 }

@@ -36,8 +36,12 @@ impl Listed {
     pub fn globals(sight: &Sight, part: &str) -> Vec<Self> {
         Vec::from_iter(sight.globals(part).into_iter().map(|(file, name, entry)| Self {
             name: name.clone(),
-            expression: outline::global(name, Some(*file).filter(|_| !entry.is_external())),
-            is_hidden: entry.is_external() && sight.is_of_frame(name),
+            // Only gdb knows a file's name in an expression.
+            expression: match !entry.is_external() && sight.is_last_resort && !sight.is_of_frame(name) {
+                true => name.clone(),
+                false => outline::global(name, file, !entry.is_external()),
+            },
+            is_hidden: false,
             value: sight.listed_global(entry),
         }))
     }

@@ -97,6 +97,7 @@ impl Engine for NativeEngine {
             assistants: self.assistants.clone(),
             observer: self.observer.clone(),
             debugger,
+            backlog: Default::default(),
         };
         let serve = move || {
             rank::serve(post, process, origin);

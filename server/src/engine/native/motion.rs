@@ -11,7 +11,6 @@ use super::rank::Debuggee;
 use super::steps::Stride;
 use super::stops::{Halt, Run};
 use super::tracee::{Frame, Owner};
-use crate::engine::code;
 use crate::symbols::Kind;
 
 impl Debuggee<'_> {
@@ -71,10 +70,7 @@ impl Debuggee<'_> {
         match motion {
             Motion::Continue => return self.run_on(),
             Motion::Finish => {
-                let wrapper = self
-                    .tracee
-                    .caller(&selected)
-                    .filter(|caller| caller.module.is_some_and(|own| code::is_interposer(own.name)));
+                let wrapper = self.tracee.caller(&selected).filter(Frame::is_interposer);
                 return self.finish(&wrapper.unwrap_or(selected));
             }
             Motion::Until(Some(_)) => {

@@ -23,13 +23,14 @@ use super::tracee::Tracee;
 use super::vigil::Vigil;
 use crate::engine::gdb::Assistants;
 use crate::engine::observer::Observer;
-use crate::engine::{Debugger, Event, Origin};
+use crate::engine::{Backlog, Debugger, Event, Origin};
 use crate::sys::process::Handle;
 
 /// A launcher cannot reap a stopped rank that it has killed until its tracer has.
 const DEATH_POLL: Duration = Duration::from_secs(1);
 
 pub struct Post {
+    pub backlog: Backlog,
     pub rank: Rank,
     pub mail: Receiver<(RequestId, Action)>,
     pub summons: Arc<Summons>,
@@ -40,6 +41,20 @@ pub struct Post {
 }
 
 impl Post {
+    /// Waits while the reader is far behind, unless there is mail.
+    pub fn log(&self, text: String) {
+        self.tell(Event::Logged(self.rank, text, self.backlog.clone()));
+        let nap = || {
+            std::thread::sleep(Backlog::POLL);
+            Ok(Some(()))
+        };
+        while self.backlog.is_full() {
+            if !matches!(self.summons.bell.during(nap), Ok(Some(()))) {
+                return self.summons.bell.ring();
+            }
+        }
+    }
+
     pub fn tell(&self, event: Event) {
         let _ = self.events.send(event);
     }

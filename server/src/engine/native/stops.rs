@@ -8,9 +8,6 @@ use crate::engine::code;
 use crate::sys::process::signal_name;
 use crate::sys::text::signal_meaning;
 
-/// No library is this many calls deep.
-pub const LIBRARY_DEPTH: usize = 100;
-
 /// Why a rank goes no further. Threads are given by their ids.
 pub enum Halt {
     /// With the number of inlined calls that it has not entered yet, if that is not all that start here.
@@ -164,7 +161,7 @@ impl Debuggee<'_> {
     /// Up to the first that is the user's; only the innermost if none is.
     pub fn frames_to_user_code(&self, tid: i32) -> Vec<Frame> {
         let mut frames = Vec::new();
-        for frame in self.frames(tid).take(LIBRARY_DEPTH) {
+        for frame in self.frames(tid).take(code::LIBRARY_DEPTH) {
             let is_users = frame.is_users();
             frames.push(frame);
             if is_users {

@@ -111,7 +111,9 @@ impl Debuggee<'_> {
             _ => None,
         };
         let natively = |sight: &Sight| {
-            let value = |expression: &str| assigned.clone().map_or_else(|| sight.value(expression), Ok);
+            let value = |expression: &str| {
+                assigned.as_ref().map_or_else(|| sight.value(expression), |(target, ..)| Ok(target.clone()))
+            };
             let described = |expression: &String| {
                 Ok(tree(vec![variable(sight, expression, expression.clone(), &value(expression)?)?]))
             };
@@ -130,7 +132,11 @@ impl Debuggee<'_> {
                 _ => Err(Declined),
             }
         };
-        self.either(&frame, natively, |own| own.ask_gdb(&frame, query))
+        self.either(&frame, natively, |own| {
+            // gdb assigns it anew.
+            assigned.iter().try_for_each(|(_, address, before)| own.tracee.memory.write(*address, before))?;
+            own.ask_gdb(&frame, query)
+        })
     }
 
     fn scan(&self, mut scan: Scan) -> Result<Answer> {
@@ -143,11 +149,12 @@ impl Debuggee<'_> {
         Ok(scan.finish())
     }
 
-    /// Returns the target, if this is a plain assignment and is done.
-    fn assign(&mut self, frame: &Frame, text: &str) -> Option<Value> {
+    /// Returns the target, its address and what was there, if this is a plain assignment and is done.
+    fn assign(&mut self, frame: &Frame, text: &str) -> Option<(Value, u64, Vec<u8>)> {
         let Expression::Binary("=", target, source) = values::parse(text, frame.language()).ok()? else { return None };
         let (target, address, bytes) = Sight::new(&self.tracee, frame).assignment(&target, &source).ok()?;
-        self.tracee.memory.write(address, &bytes).ok().map(|()| target)
+        let before = self.tracee.memory.read(address, bytes.len());
+        self.tracee.memory.write(address, &bytes).ok().map(|()| (target, address, before))
     }
 }
 

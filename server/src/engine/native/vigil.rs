@@ -11,7 +11,7 @@ use dbg_protocol::state::Reason;
 
 use super::cpu;
 use super::rank::Debuggee;
-use super::stops::{Halt, LIBRARY_DEPTH, Run, signal_reason};
+use super::stops::{Halt, Run, signal_reason};
 use super::tracee::Frame;
 use crate::engine::code::{self, HOOKS, Hook};
 use crate::program::elf::Linking;
@@ -50,8 +50,7 @@ impl Debuggee<'_> {
     pub fn on_threat(&mut self, tid: i32, signal: i32) -> Run<()> {
         if signal == libc::SIGURG {
             let is_own = ptrace::signal_info(tid).is_ok_and(|info| info.source as i32 == self.tracee.pid);
-            let is_interposer = |frame: Frame| frame.module.is_some_and(|module| code::is_interposer(module.name));
-            if !(is_own && self.tracee.frames(tid).take(3).any(is_interposer)) {
+            if !(is_own && self.tracee.frames(tid).take(3).any(|frame| frame.is_interposer())) {
                 return Ok(());
             }
             self.tracee.change(tid, |thread| thread.signal = 0);
@@ -109,7 +108,7 @@ impl Debuggee<'_> {
     fn original_fault(&self) -> Option<(i32, i32, usize)> {
         self.vigil.as_ref()?.handled.iter().find_map(|&Fault { tid, signal, pc, sp }| {
             let is_it = |frame: Frame| !frame.is_innermost && frame.address == pc && frame.stack_pointer() == Some(sp);
-            Some((tid, signal, self.tracee.frames(tid).take(LIBRARY_DEPTH).position(is_it)?))
+            Some((tid, signal, self.tracee.frames(tid).take(code::LIBRARY_DEPTH).position(is_it)?))
         })
     }
 
@@ -123,6 +122,6 @@ impl Debuggee<'_> {
             }
         };
         // The outermost tells most: MPI_Abort goes by way of the functions for errors.
-        self.tracee.frames(tid).take(LIBRARY_DEPTH).filter_map(cause).last()
+        self.tracee.frames(tid).take(code::LIBRARY_DEPTH).filter_map(cause).last()
     }
 }

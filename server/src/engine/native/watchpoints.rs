@@ -12,6 +12,7 @@ use super::stops::{Halt, Run};
 use super::tracee::{Frame, Owner};
 use super::values::{self, Doubt, Sight, Value};
 use crate::engine::words::no_room_to_watch;
+use crate::symbols::Type;
 
 pub struct Watch {
     expression: String,
@@ -59,6 +60,9 @@ impl Debuggee<'_> {
             && words.into_iter().any(|word| sight.is_of_frame(word) || sight.local(&word.to_lowercase()).is_some());
         let plain = parsed
             .and_then(|parsed| sight.evaluate(&parsed).and_then(|value| sight.text(&value).map(|_| (parsed, value))));
+        // A container's text is read from more memory than can be watched.
+        let is_container = |(_, value): &(_, Value)| value.own_type().is_some_and(Type::holds_template);
+        let plain = plain.and_then(|found| if is_container(&found) { Err(Doubt::Declined) } else { Ok(found) });
         let (subject, memory) = match plain {
             Ok((_, value)) if value.extent().is_some_and(|extent| extent.end - extent.start > 32) => {
                 return Err(no_room_to_watch(expression));

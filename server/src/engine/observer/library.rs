@@ -16,9 +16,8 @@ use crate::records::Records;
 pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/interposer.so"));
 
 /// How the names of this build's files start.
-pub static NAME: LazyLock<String> = LazyLock::new(|| {
-    format!("{FILE_STEM}{}", hex::encode(&ring::digest::digest(&ring::digest::SHA256, BYTES).as_ref()[..6]))
-});
+pub static NAME: LazyLock<String> =
+    LazyLock::new(|| format!("{FILE_STEM}{}", hex::encode(&dbg_protocol::sha256(BYTES)[..6])));
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Edition {

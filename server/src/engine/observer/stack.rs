@@ -25,10 +25,6 @@ fn is_service(module: Module) -> bool {
     module.object.is_runtime || is_helper(crate::program::file_name(module.name))
 }
 
-fn is_interposer(frame: &Frame) -> bool {
-    frame.module.is_some_and(|module| code::is_interposer(module.name))
-}
-
 /// The kernel does not tell a sleeping thread's frame pointer. But a caller leaves its address somewhere on the stack.
 fn has_only_services(tracee: &Tracee, top: &Frame) -> bool {
     const PIECE: usize = 8 << 10;
@@ -112,7 +108,7 @@ impl Unwound {
     }
 
     pub fn starts_in_interposer(&self) -> bool {
-        self.frames.first().is_some_and(is_interposer)
+        self.frames.first().is_some_and(Frame::is_interposer)
     }
 
     /// Whether code of the caller's own file runs instead of the recorded call: in a callback, a handler, or after an exception.
@@ -120,11 +116,11 @@ impl Unwound {
     pub fn belies(&self, recorded: &Self, is_finalize: bool) -> bool {
         let file = |frame: &Frame| frame.module.map(|module| module.bias);
         let caller = recorded.home.and_then(|home| file(&recorded.frames[home]));
-        let inner = self.frames.iter().take_while(|frame| !is_interposer(frame));
+        let inner = self.frames.iter().take_while(|frame| !frame.is_interposer());
         let is_mpi = |module: Module| crate::program::file_name(module.name).starts_with("libmpi");
         let modules = inner.clone().filter_map(|frame| frame.module);
         // Another profiling tool, which has yet to call MPI or is back from it.
-        let is_in_tool = self.frames.iter().any(is_interposer)
+        let is_in_tool = self.frames.iter().any(Frame::is_interposer)
             && !modules.clone().any(is_mpi)
             && modules.last().is_some_and(|module| !is_service(module));
         is_in_tool

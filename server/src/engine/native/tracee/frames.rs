@@ -229,6 +229,10 @@ impl Frame {
         self.inlined_call.map_or_else(|| self.line().map(|line| (line.path, line.line)), Scope::call_site)
     }
 
+    pub fn is_interposer(&self) -> bool {
+        self.module.is_some_and(|module| code::is_interposer(module.name))
+    }
+
     pub fn is_users(&self) -> bool {
         self.module.is_some_and(|module| !module.object.is_runtime)
             && self.source().is_some_and(|(path, _)| !code::is_system_source(path))

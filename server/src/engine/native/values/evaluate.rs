@@ -89,14 +89,7 @@ impl Sight<'_> {
 
     /// The address that `x` and `break *` mean by an expression.
     pub fn address(&self, text: &str) -> Sure<u64> {
-        Ok(self.address_in(&super::parse(text, self.language)?)?.0)
-    }
-
-    /// With the type of what is there, if that is known.
-    fn address_in(&self, expression: &Expression) -> Sure<(u64, Option<&'static Type>)> {
-        match expression {
-            Expression::Register(name) if name == "pc" => Ok((self.frame.pc, None)),
-            Expression::Register(name) if name == "sp" => Ok((self.frame.stack_pointer().ok_or(Declined)?, None)),
+        match &super::parse(text, self.language)? {
             Expression::Name(name) if !self.knows(name) && !self.is_of_frame(name) => {
                 let module = self
                     .tracee
@@ -105,10 +98,19 @@ impl Sight<'_> {
                     .find(|module| module.address_of(name).is_some())
                     .ok_or(Declined)?;
                 match module.object.symbols_named(name) {
-                    [only] if only.kind == crate::symbols::SymbolKind::Code => Ok((only.address + module.bias, None)),
+                    [only] if only.kind == crate::symbols::SymbolKind::Code => Ok(only.address + module.bias),
                     _ => Err(Declined),
                 }
             }
+            expression => Ok(self.address_in(expression)?.0),
+        }
+    }
+
+    /// With the type of what is there, if that is known.
+    fn address_in(&self, expression: &Expression) -> Sure<(u64, Option<&'static Type>)> {
+        match expression {
+            Expression::Register(name) if name == "pc" => Ok((self.frame.pc, None)),
+            Expression::Register(name) if name == "sp" => Ok((self.frame.stack_pointer().ok_or(Declined)?, None)),
             expression => match self.evaluate(expression)? {
                 Value::Array(array) => Ok((array.address, Some(array.element))),
                 value => match self.pointer(&value) {

@@ -41,10 +41,20 @@ impl Sight<'_> {
 
     pub(super) fn global(&self, name: &str) -> Sure<Entry> {
         let (function, base) = (self.frame.function(), name.rsplit("::").next().unwrap_or(name));
+        let external =
+            |name: &str| only(self.definitions(base)?.filter(|(entry, full)| full == name && entry.is_external()));
         let (entry, _) = match function {
+            _ if let Some(name) = name.strip_prefix("::").filter(|_| !self.is_fortran()) => {
+                // The frame's own file may have a static one, which comes first.
+                let is_static = |(entry, full): &Named| full == name && !entry.is_external();
+                if function.is_some_and(|function| function.entry.unit.meanings(base).iter().any(is_static)) {
+                    return Err(Declined);
+                }
+                external(name)?
+            }
             Some(function) if self.is_fortran() => self.of_module(function, name, base)?,
             Some(function) => self.of_unit(function, name, base)?,
-            None => only(self.definitions(base)?.filter(|(entry, full)| full == name && entry.is_external()))?,
+            None => external(name)?,
         };
         let is_private =
             !entry.is_external() && function.is_some_and(|function| std::ptr::eq(function.entry.unit, entry.unit));

@@ -2,7 +2,7 @@
 
 use gimli::{AttributeValue, Location, constants::*};
 
-use super::{Declined, Sight, Sure, Value};
+use super::{Declined, Expression, Sight, Sure, Value};
 use crate::endian::bytes_of;
 use crate::engine::native::cpu;
 use crate::symbols::{Entry, Kind, Language};
@@ -26,6 +26,18 @@ impl Sight<'_> {
     /// Whether the name is sure to mean a variable, wherever that is.
     pub fn knows(&self, name: &str) -> bool {
         self.local(name).is_some() || self.global(name).is_ok()
+    }
+
+    /// Whether each name in it is sure to have a meaning.
+    pub fn understands(&self, expression: &Expression) -> bool {
+        match expression {
+            Expression::Name(name) => self.knows(name) || self.is_of_frame(name),
+            Expression::Member(inner, _) | Expression::Unary(_, inner) => self.understands(inner),
+            Expression::Cast(name, inner) => self.type_for_cast(name).is_some() && self.understands(inner),
+            Expression::Index(array, indices) => indices.iter().chain([&**array]).all(|part| self.understands(part)),
+            Expression::Binary(_, left, right) => self.understands(left) && self.understands(right),
+            _ => true,
+        }
     }
 
     /// Whether its value ends with the frame.

@@ -225,17 +225,6 @@ impl Expression {
             _ => true,
         }
     }
-
-    /// The variables that it starts from.
-    pub fn names(&self) -> Vec<&str> {
-        match self {
-            Self::Name(name) => vec![name],
-            Self::Member(inner, _) | Self::Unary(_, inner) | Self::Cast(_, inner) => inner.names(),
-            Self::Index(array, indices) => indices.iter().chain([&**array]).flat_map(Self::names).collect(),
-            Self::Binary(_, left, right) => [left.names(), right.names()].concat(),
-            _ => Vec::new(),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::strings::escaped;
 use super::{Array, Declined, Doubt, Sight, Sure, Value};
 use crate::endian::word_of;
 use crate::engine::outline;
-use crate::engine::shape::{MAX_TEXT, PAGE, Shape, container_page, is_cut, is_cut_text};
+use crate::engine::shape::{MAX_TEXT, PAGE, Shape, container_page, is_cut_text, next_page};
 use crate::symbols::{Entry, Kind, Type, nested};
 use crate::sys::text;
 
@@ -26,7 +26,7 @@ impl Sight<'_> {
     /// With a pointer's type. Of what is cut short, only plain lists are taken.
     fn whole(&self, value: &Value, text: String) -> Sure<String> {
         match self.pointer(value) {
-            _ if is_cut(&text) && next_page(&text).is_none() => Err(Declined),
+            _ if next_page(&text) == Some(0) => Err(Declined),
             Ok((target, _)) if !matches!(value, Value::Array(_)) => {
                 let name = self.type_name(value)?;
                 let is_text = name.ends_with(['*', 't'])
@@ -72,7 +72,7 @@ impl Sight<'_> {
                 Sight { letters: MAX_TEXT, reads: Default::default(), ..*self }.answer(value)
             }
             // Where elements are nested or folded, it is not known how many were shown.
-            (Value::Array(_), Ok(text)) if text.ends_with("...}") && next_page(&text).is_none() => self.page(value, 0),
+            (Value::Array(_), Ok(text)) if next_page(&text) == Some(0) => self.page(value, 0),
             (Value::Array(_), Err(Declined)) if self.is_last_resort => self.page(value, 0),
             (_, text) => self.whole(value, text?).map(|text| Answer::Value { more: next_page(&text), text }),
         }
@@ -145,7 +145,17 @@ impl Sight<'_> {
                 let plain = Some(&bytes).filter(|bytes| !bytes.contains(&b'\'') && !bytes.contains(&0));
                 self.quoted(plain.ok_or(Declined)?, '\'', false)?
             }
+            Kind::Other if self.is_incomplete(own) => "<incomplete type>".into(),
             _ => return Err(Declined),
+        })
+    }
+
+    /// Whether it is a class that the user's code only declares, as a stream of the C++ library is.
+    fn is_incomplete(&self, own: &Type) -> bool {
+        let is_class = |entry: &&Entry| [gimli::DW_TAG_class_type, gimli::DW_TAG_structure_type].contains(&entry.tag());
+        let declared = own.entry.as_ref().filter(is_class).filter(|entry| entry.has(gimli::DW_AT_declaration));
+        declared.and_then(Entry::name).is_some_and(|name| {
+            self.tracee.modules().iter().all(|module| module.object.is_runtime || !module.object.defines(name))
         })
     }
 
@@ -231,11 +241,6 @@ impl Sight<'_> {
             false => format!("{{{}{}}}", parts.join(", "), if shown < length as usize { "..." } else { "" }),
         })
     }
-}
-
-/// Where the next page starts, if this is a plain list that is cut short.
-fn next_page(text: &str) -> Option<u64> {
-    (text.ends_with("...}") && text.matches('{').count() == 1 && !text.contains("<repeats")).then_some(LIMIT)
 }
 
 fn is_large(value: &Value) -> bool {
