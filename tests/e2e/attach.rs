@@ -81,7 +81,9 @@ fn a_refusal_names_its_cause() {
 fn a_slurm_job_that_holds_every_cpu() {
     let cluster = Cluster::with_profile("login");
     for launcher in ["srun --mpi=pmix -c 16 ./ring-openmpi", "mpiexec.mpich ./ring-mpich"] {
-        let line = format!("rm -f gate; exec salloc -N2 --ntasks-per-node 2 -c 16 --exclusive {launcher} gate");
+        // MPICH's launcher fails if its input ends just as the ranks do.
+        let line =
+            format!("rm -f gate; exec salloc -N2 --ntasks-per-node 2 -c 16 --exclusive {launcher} gate </dev/null");
         let mut job = cluster.start("login", &line);
         wait_at_gate(&mut job, 4);
         let id = cluster.ok("login", "squeue --me -h -o %A").trim().to_owned();

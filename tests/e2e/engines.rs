@@ -92,7 +92,7 @@ fn plain_values_of_c_and_cpp_need_no_gdb() {
             tiny + byte; letter; small * 1000; most + 1; most * 2; -most; most > -1; all + 1; all / 3; length - 4; -7 / 2; -7 % 2; \
             third * 3; third + 0.5; 1 / third; 1.5e3; 2147483647 + 1; 2147483648; 0xffffffff; 'a'; 'a' + 1; 1 << 4; most >> 1; ~small; \
             byte & 15 | 64 ^ 3; colour; colour + 1; colour == -2; yes; !yes; yes && head; nothing || 0; head == 0; \
-            *(int *) opaque; (double *) opaque + 1; ((node *) (char *) &first)->at; *(struct point *) (long *) head; *(char *) text@2; (int *) $sp; \
+            *(int *) opaque; (double *) opaque + 1; ((struct node *) (char *) &first)->at; *(struct point *) (int *) head; *(char *) text@2; (int *) $sp; \
             head != head->next; odd == odd; odd != odd; endless < 0; 1 + 2 * 3 - (4 - 5); small = 70000; third = 2; small; third",
         );
         for command in ["print/x small", "print/x byte", "print 1 / 0", "print *nothing", "x/3dw counts", "info registers rsp rdi", r#"printf "%5d|%-6.2f|%s|%lx|%u%%\n", small, third, text, all, tiny"#] {
@@ -222,7 +222,17 @@ fn programs_of_debian_look_the_same() {
     assert_alike(programs.map(|(program, function)| {
         let mut pair = Pair::start(&home, program, true);
         pair.go_to(function);
-        pair.walk("next", &["bt", "info args"], |count, _| count == 15);
+        let passed = pair.ask("info args");
+        for _ in 0..14 {
+            pair.ask("next");
+            pair.ask("bt");
+            // gdb loses track of some that their caller still knows.
+            let [native, gdb] = [&mut pair.native, &mut pair.gdb].map(|script| script.run("info args"));
+            assert_eq!(native.matches(" | ").count(), gdb.matches(" | ").count());
+            for (own, other) in native.trim_end().split(" | ").zip(gdb.trim_end().split(" | ")) {
+                assert!(own == other || other.ends_with("<optimized out>") && passed.contains(own), "{own}, {other}");
+            }
+        }
         pair.finish(program)
     }));
 }

@@ -233,11 +233,11 @@ fn ranks_can_call_a_collective_together_and_keep_their_own_variables() {
 #[test]
 fn without_gdb_only_its_expressions_are_missing() {
     let home = Home::new();
-    home.ok("g++ -g -o containers containers.cpp");
-    let mut dbg = Script::start(home.shell("PATH=/absent exec $(which dbg) --json ./containers"));
-    dbg.run(&format!("until {}", at("containers.cpp", "FILLED")));
-    assert_has(&dbg.run("info locals"), "198, 199...} | named = <needs gdb>");
-    assert_has(&dbg.ask("print named").to_string(), "gdb was not found");
+    home.ok("g++ -g -o keyed keyed.cpp");
+    let mut dbg = Script::start(home.shell("PATH=/absent exec $(which dbg) --json ./keyed"));
+    dbg.run(&format!("until {}", at("keyed.cpp", "ODD")));
+    assert_has(&dbg.run("info locals"), "bits = <needs gdb> | none = std::map with 0 elements");
+    assert_has(&dbg.ask("print bits").to_string(), "gdb was not found");
 }
 
 #[test]

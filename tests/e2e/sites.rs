@@ -64,7 +64,8 @@ fn a_home_that_is_missing_read_only_or_full_names_the_setting() {
             "umount -l /home/alice",
         );
         assert_has(&fails(cluster.on("n1", &format!("{own} dbg --connect ./ring-mpich"))), "set DBG_SHARED_DIR");
-        let mut job = cluster.start("n1", &format!("{own}/srv/scratch dbg --connect mpirun.mpich -n 2 ./ring-mpich"));
+        let mut job =
+            cluster.start("n1", &format!("{own}/srv/scratch dbg --connect mpirun.mpich -n 2 ./ring-mpich </dev/null"));
         assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ex continue"), "[0-1] exited with status 0");
         assert_eq!(job.finish(), 0);
     }
@@ -77,7 +78,8 @@ fn two_desktops_behind_two_login_nodes_and_two_jobs_on_a_node() {
     let cluster = Cluster::with_profile("login");
     cluster.desk_ok("cp .ssh/config kept; printf 'Host second\\n HostName n2\\n ProxyJump login\\n StrictHostKeyChecking no\\n UserKnownHostsFile /dev/null\\n' >>.ssh/config; dbg profile add other --host second; dbg profile test other; mv kept .ssh/config");
     let pairs = [("c", 2), ("other", 3)].map(|(profile, ranks)| {
-        let mut job = cluster.start("n1", &format!("exec dbg --connect mpirun.mpich -n {ranks} ./ring-mpich"));
+        let mut job =
+            cluster.start("n1", &format!("exec dbg --connect mpirun.mpich -n {ranks} ./ring-mpich </dev/null"));
         job.expect("waiting for a desktop");
         let mut desk = cluster.dbg(&format!("listen {profile} --accept"));
         assert_has(&desk.ready(), &format!("[0-{}] stopped in main", ranks - 1));

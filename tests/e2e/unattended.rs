@@ -143,7 +143,7 @@ fn a_job_runs_where_dbg_cannot() {
 fn a_request_to_end_reaches_the_program() {
     let home = Home::with_night();
     home.ok("mpicc.mpich -g -o night night.c");
-    let mut job = home.start("exec dbg --offline mpirun.mpich -n 2 ./night save gate");
+    let mut job = home.start("exec dbg --offline mpirun.mpich -n 2 ./night save gate </dev/null");
     job.expect("rank 0 waits").expect("rank 1 waits").signal(Signal::TERM);
     job.expect("saved").finish();
     assert!(!job.seen.contains("dbg:"), "{}", job.seen);

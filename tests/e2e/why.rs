@@ -69,7 +69,7 @@ fn the_odd_rank_is_named_and_the_job_is_untouched() {
 fn only_what_is_proven_is_called_a_deadlock() {
     let home = Home::new();
     home.ok("mpicc.mpich -g -o lagging straggler.c; g++ -g -o embrace embrace.cpp");
-    let job = started(Process::start(home.shell("exec mpirun.mpich -n 3 ./lagging receive")), 3);
+    let job = started(Process::start(home.shell("exec mpirun.mpich -n 3 ./lagging receive </dev/null")), 3);
     let text =
         said(|| home.ok("dbg why --name lagging --json"), &["waits in MPI_Recv", "Likely a deadlock, but not proven"]);
     assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap()["deadlock"], false);

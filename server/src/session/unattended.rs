@@ -68,6 +68,7 @@ impl Session {
         self.change(|job| {
             job.run.tell_all(|| ToAgent::End { kill: false });
             job.give_up(State::Detached);
+            job.phase = if job.phase == Phase::Starting { Phase::Ready } else { job.phase };
         });
     }
 
