@@ -330,3 +330,28 @@ fn a_hidden_global_and_a_misspelt_type_are_not_mistaken() {
         assert_has(&dbg.ask("break 2 if *(absent *) &n").to_string(), "No symbol");
     }
 }
+
+#[test]
+fn the_native_engine_finds_keys_and_compares_texts_where_gdb_cannot() {
+    let home = Home::new();
+    home.ok("g++ -g -w -o keyed keyed.cpp; gfortran -g -o plain plain.f90");
+    let mut dbg = home.dbg("./keyed");
+    dbg.run(&format!("until {}", at("keyed.cpp", "KEYED")));
+    for (expression, value) in [
+        ("exact[-42]", "42"),
+        ("mesh.local[2997]", "999"),
+        (r#"steps["dt"]"#, "0.25"),
+        (r#"word == "7 signs""#, "true"),
+        (r#""7 signs " == word"#, "false"),
+    ] {
+        assert_eq!(dbg.run(&format!("print {expression}")), format!("[0] {value}\n"));
+    }
+    assert_has(&dbg.ask("print exact[1]").to_string(), "no such key");
+    dbg.run("watch full[3]");
+    dbg.run("watch over[7]");
+    assert_has(&dbg.run("continue"), "changed from 2 to 5");
+
+    let mut dbg = home.dbg("./plain");
+    dbg.run(&format!("until {}", at("plain.f90", "PLAIN")));
+    assert_eq!(dbg.run("print word == 'ab' .and. word /= 'a'"), "[0] .TRUE.\n");
+}

@@ -17,6 +17,7 @@ int main()
 {
     std::map<int, int> none, below, exact, above;
     std::multimap<std::string, Cell> twice = {{"a", {1, "one", {0.5f}}}, {"a", {2, "", {}}}};
+    std::map<std::string, double> steps = {{"dt", 0.25}, {"dx", 2}};
     std::set<double> levels = {2.5, -1, 7};
     std::multiset<char> letters = {'a', 'a', '\n'};
     std::unordered_set<std::string> names = {"x", "y\"z"};
@@ -31,7 +32,7 @@ int main()
     std::vector<double> wild;
     const size_t garbage[] = {16, 4000, 8};
     std::memcpy((void *)&wild, garbage, sizeof wild);
-    empty.clear(); // KEYED
+    over[7] = 5; // KEYED
     {
         std::unordered_map<int, Wide> aligned = {{1, {2}}};
         std::vector<bool> bits = {true, false};

@@ -13,7 +13,7 @@ pub const MAX_TEXT: u64 = 16 << 10;
 /// Where the next page starts, if this text of a value lacks its last elements. Where those are nested or folded,
 /// it is not known how many were shown, and so that is 0.
 pub fn next_page(text: &str) -> Option<u64> {
-    let is_flat = text.matches(['{', '(']).count() == 1 && !text.contains("<repeats");
+    let is_flat = text.matches(['{', '(']).count() == 1 + text.matches("nan(").count() && !text.contains("<repeats");
     // A key counts as an element too.
     let is_map = text.split(' ').next().is_some_and(|kind| kind.ends_with("map"));
     let shown = if is_map { PAGE / 2 } else { PAGE };
@@ -105,7 +105,15 @@ pub fn container_page(first: u64, elements: &[String], has_more: bool) -> Result
 
 #[cfg(test)]
 mod tests {
-    use super::Shape;
+    use super::{Shape, next_page};
+
+    #[test]
+    fn the_next_page_starts_after_what_was_shown() {
+        assert_eq!(next_page("{1, -nan(0x8000000000000), 3...}"), Some(200));
+        assert_eq!(next_page("std::map with 300 elements = {[1] = 2...}"), Some(100));
+        assert_eq!(next_page("{{1, 2}, {3, 4}...}"), Some(0));
+        assert_eq!(next_page("{1, 2}"), None);
+    }
 
     #[test]
     fn subscripts_follow_each_language_s_order_and_bounds() {

@@ -53,7 +53,7 @@ fn pieces(mut range: Range<u64>, reads: bool) -> impl Iterator<Item = Watched> {
 impl Debuggee<'_> {
     pub fn new_watch(&mut self, expression: &str, access: Access, pinned: bool) -> Result<Watch> {
         let frame = self.frame()?;
-        let sight = Sight::new(&self.tracee, &frame);
+        let sight = Sight::new(&self.tracee, &frame).for_watching();
         let parsed = values::parse(expression, frame.language());
         let words = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
         let is_local = !pinned
@@ -83,7 +83,7 @@ impl Debuggee<'_> {
 
     /// Returns the text that it had.
     fn look(&mut self, watch: &mut Watch) -> String {
-        let sight = Sight::new(&self.tracee, &watch.frame);
+        let sight = Sight::new(&self.tracee, &watch.frame).for_watching();
         let value = match &watch.subject {
             Subject::Plain(parsed) => sight.evaluate(parsed),
             Subject::Pinned(value) => Ok(value.clone()),

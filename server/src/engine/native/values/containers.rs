@@ -2,9 +2,9 @@
 
 use super::evaluate::size_of_target;
 use super::print::LIMIT;
-use super::{Array, Axis, Declined, Doubt, Sight, Sure, Value};
+use super::{Array, Axis, Declined, Doubt, Expression, Sight, Sure, Value};
 use crate::engine::outline::MAX_PREVIEW;
-use crate::symbols::{Type, nested};
+use crate::symbols::{Kind, Type, nested};
 
 /// A tree's node has a colour and these three links, and then its element.
 const PARENT: u64 = 8;
@@ -17,6 +17,8 @@ const HASHED_ELEMENT: u64 = 8;
 const MAX_HEIGHT: usize = 128;
 /// Containers in containers can have millions of elements to show, and only gdb can be interrupted.
 const MAX_BYTES: usize = 1 << 18;
+/// A key is sought one element after the other, since the order and the hash are the program's own.
+const MAX_SEARCH: u64 = 1 << 20;
 
 /// A `std::vector` as its three pointers have it, which may be garbage.
 struct Vector {
@@ -27,32 +29,89 @@ struct Vector {
     capacity: i64,
 }
 
+/// A map or a set.
+struct Keyed<'a> {
+    name: &'static str,
+    element: &'static Type,
+    count: u64,
+    /// The addresses of its elements.
+    places: Box<dyn Iterator<Item = u64> + 'a>,
+}
+
 impl Sight<'_> {
     pub(super) fn container_text(&self, value: &Value) -> Sure<String> {
         match value.own_type().and_then(Type::template).ok_or(Declined)? {
             "vector" => self.vector_text(&self.vector_of(value)?),
-            "basic_string" => {
-                let (letter, address) = self.pointer(&self.member(&self.member(value, "_M_dataplus")?, "_M_p")?)?;
-                let length = self.bits(&self.member(value, "_M_string_length")?)?;
-                self.counted_text(letter, address, length)
+            "basic_string" => self.std_string(value).and_then(|(address, length)| self.counted_text(address, length)),
+            _ => self.keyed_text(self.keyed(value)?),
+        }
+    }
+
+    /// The address and number of its letters.
+    pub(super) fn std_string(&self, value: &Value) -> Sure<(u64, u64)> {
+        value.own_type().and_then(Type::template).filter(|&name| name == "basic_string").ok_or(Declined)?;
+        let (letter, address) = self.pointer(&self.member(&self.member(value, "_M_dataplus")?, "_M_p")?)?;
+        let length = self.bits(&self.member(value, "_M_string_length")?)?;
+        matches!(letter.kind, Kind::Character { .. }).then_some((address, length)).ok_or(Declined)
+    }
+
+    /// `container[key]`, which never adds to a map.
+    pub(super) fn element_of(&self, container: &Value, key: &Expression) -> Sure<Value> {
+        let number = || self.integer(&self.evaluate(key)?);
+        if container.own_type().and_then(Type::template) == Some("vector") {
+            let position = number()? as i64;
+            // A watchpoint has no room for the vector's end.
+            if !self.is_watching && position as u64 >= self.std_vector(container)?.count() {
+                return Err(Declined);
             }
-            name @ ("map" | "multimap" | "set" | "multiset") => {
+            let (element, start) = self.pointer(&self.member(&self.member(container, "_M_impl")?, "_M_start")?)?;
+            return self.stored(element, start.wrapping_add_signed(position.wrapping_mul(size_of_target(element)?)));
+        }
+        let Keyed { name, element, count, places } = self.keyed(container)?;
+        if !matches!(name, "map" | "unordered_map") || count > MAX_SEARCH {
+            return Err(Declined);
+        }
+        let (wanted, mut places) = (self.letters_of(key).map(Ok).or_else(|_| number().map(Err))?, places);
+        for _ in 0..count {
+            let pair = self.stored(element, places.next().ok_or(Declined)?)?;
+            let own = self.member(&pair, "first")?;
+            let is_it = match &wanted {
+                Ok(letters) => self.letters_in(&own)? == *letters,
+                Err(number) => self.integer(&own)? == *number,
+            };
+            if is_it {
+                return self.member(&pair, "second");
+            }
+        }
+        Err(Doubt::Failed("the map has no such key".into()))
+    }
+
+    fn keyed(&self, value: &Value) -> Sure<Keyed<'_>> {
+        let name = value.own_type().and_then(Type::template).ok_or(Declined)?;
+        let (store, count, places): (_, _, Box<dyn Iterator<Item = u64>>) = match name {
+            "map" | "multimap" | "set" | "multiset" => {
                 let tree = self.member(value, "_M_t")?;
                 let inner = self.member(&tree, "_M_impl")?;
                 let first = self.bits(&self.member(&self.member(&inner, "_M_header")?, "_M_left")?)?;
-                let count = self.bits(&self.member(&inner, "_M_node_count")?)?;
                 let nodes = std::iter::successors(Some(first), |&node| self.next_in_tree(node));
-                self.keyed_text(name, &tree, count, nodes.map(|node| node.wrapping_add(TREE_ELEMENT)))
+                (
+                    tree,
+                    self.member(&inner, "_M_node_count")?,
+                    Box::new(nodes.map(|node| node.wrapping_add(TREE_ELEMENT))),
+                )
             }
-            name @ ("unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset") => {
+            "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
                 let table = self.member(value, "_M_h")?;
                 let first = self.bits(&self.member(&self.member(&table, "_M_before_begin")?, "_M_nxt")?)?;
-                let count = self.bits(&self.member(&table, "_M_element_count")?)?;
                 let nodes = std::iter::successors(Some(first), |&node| self.tracee.memory.word(node));
-                self.keyed_text(name, &table, count, nodes.map(|node| node.wrapping_add(HASHED_ELEMENT)))
+                let count = self.member(&table, "_M_element_count")?;
+                (table, count, Box::new(nodes.map(|node| node.wrapping_add(HASHED_ELEMENT))))
             }
-            _ => Err(Declined),
-        }
+            _ => return Err(Declined),
+        };
+        // The second argument of the tree or the table is the type of the elements.
+        let element = store.own_type().and_then(|own| own.argument(1)).filter(|own| own.is_word_aligned());
+        Ok(Keyed { name, element: element.ok_or(Declined)?, count: self.bits(&count)?, places })
     }
 
     /// The elements of a sound `std::vector`.
@@ -91,10 +150,8 @@ impl Sight<'_> {
         self.with_elements(head, count, LIMIT, self.elements(&array, count.min(LIMIT))?)
     }
 
-    /// `store` is the tree or the table, whose second argument is the type of the elements.
-    fn keyed_text(&self, name: &str, store: &Value, count: u64, places: impl Iterator<Item = u64>) -> Sure<String> {
-        let element = store.own_type().and_then(|own| own.argument(1)).filter(|own| own.is_word_aligned());
-        let (element, is_map) = (element.ok_or(Declined)?, name.ends_with("map"));
+    fn keyed_text(&self, Keyed { name, element, count, places }: Keyed) -> Sure<String> {
+        let is_map = name.ends_with("map");
         let texts = places.enumerate().map(|(position, address)| {
             let value = self.stored(element, address)?;
             let part = |name| self.inner_text(&self.member(&value, name)?);

@@ -39,10 +39,16 @@ impl Sight<'_> {
             Expression::Character(letter) => Ok(Value::Loose(&CHAR, vec![*letter])),
             Expression::Truth(truth) => Ok(self.truth_value(*truth)),
             Expression::Member(record, name) => self.member(&self.evaluate(record)?, name),
-            Expression::Index(array, indices) => {
-                let indices = indices.iter().map(|index| Ok(self.integer(&self.evaluate(index)?)? as i64));
-                self.index(self.evaluate(array)?, &indices.collect::<Sure<Vec<_>>>()?)
-            }
+            Expression::Text(_) => Err(Declined),
+            Expression::Index(array, indices) => match (self.evaluate(array)?, &indices[..]) {
+                (container, [key]) if container.own_type().and_then(Type::template).is_some() => {
+                    self.element_of(&container, key)
+                }
+                (array, _) => {
+                    let indices = indices.iter().map(|index| Ok(self.integer(&self.evaluate(index)?)? as i64));
+                    self.index(array, &indices.collect::<Sure<Vec<_>>>()?)
+                }
+            },
             Expression::Unary("*", pointer) => {
                 self.pointer(&self.evaluate(pointer)?).and_then(|(target, address)| self.stored(target, address))
             }
@@ -67,6 +73,9 @@ impl Sight<'_> {
                 let length = u64::try_from(self.integer(&self.evaluate(count)?)?).ok().filter(|&length| length > 0);
                 let axes = vec![Axis { lower: 0, length: length.ok_or(Declined)?, stride: size_of_target(element)? }];
                 Ok(Value::Array(Array { whole: None, element, address, axes }))
+            }
+            Expression::Binary(sign @ ("==" | "!="), left, right) if left.is_text() != right.is_text() => {
+                Ok(self.truth_value((self.letters_of(left)? == self.letters_of(right)?) == (*sign == "==")))
             }
             Expression::Binary("&&", left, right) => Ok(self.truth_value(self.holds(left)? && self.holds(right)?)),
             Expression::Binary("||", left, right) => Ok(self.truth_value(self.holds(left)? || self.holds(right)?)),
@@ -158,10 +167,6 @@ impl Sight<'_> {
                 })
             }
             (Value::Array(array), &[index]) => self.row(&array, index),
-            (value, &[index]) if value.own_type().is_some_and(|own| matches!(own.kind, Kind::Record { .. })) => {
-                let elements = self.std_vector(&value)?;
-                self.row(&elements, Some(index).filter(|&index| (index as u64) < elements.count()).ok_or(Declined)?)
-            }
             (value, &[index]) => {
                 let (target, address) = self.pointer(&value)?;
                 self.stored(target, address.wrapping_add_signed(index.wrapping_mul(size_of_target(target)?)))

@@ -80,6 +80,8 @@ pub struct Sight<'a> {
     pub is_last_resort: bool,
     /// An array of assumed size has the length `OPEN`, and is not declined.
     pub takes_open_arrays: bool,
+    /// Each read takes one of the processor's few watchpoints.
+    is_watching: bool,
     /// A record's text may end once it fills a preview, so that a container further on needs no gdb.
     is_preview: bool,
     /// Of a text, the letters that are shown.
@@ -96,6 +98,7 @@ impl<'a> Sight<'a> {
             language: frame.language(),
             is_last_resort: false,
             takes_open_arrays: false,
+            is_watching: false,
             is_preview: false,
             letters: print::LIMIT,
             reads: RefCell::default(),
@@ -104,6 +107,10 @@ impl<'a> Sight<'a> {
 
     pub fn for_previews(&self) -> Self {
         Self { is_preview: true, reads: RefCell::default(), ..*self }
+    }
+
+    pub fn for_watching(self) -> Self {
+        Self { is_watching: true, ..self }
     }
 
     pub fn is_fortran(&self) -> bool {

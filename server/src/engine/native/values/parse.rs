@@ -17,6 +17,8 @@ pub enum Expression {
     Integer(u64, bool),
     Real(f64),
     Character(u8),
+    /// Without escapes.
+    Text(String),
     Truth(bool),
     Member(Box<Self>, String),
     Index(Box<Self>, Vec<Self>),
@@ -100,6 +102,10 @@ fn token(text: &str, language: Language) -> Option<(Token, usize)> {
         ([b'0'..=b'9', ..], _) => number(text, word, is_fortran).and_then(|(number, length)| operand(number, length)),
         ([b'\'', letter @ (b' '..=b'&' | b'('..=b'[' | b']'..=b'~'), b'\'', ..], _) if !is_fortran => {
             operand(Expression::Character(*letter), 3)
+        }
+        ([quote @ (b'"' | b'\''), ..], _) if is_fortran || *quote == b'"' => {
+            let (inner, _) = text[1..].split_once(char::from(*quote)).filter(|(inner, _)| !inner.contains('\\'))?;
+            operand(Expression::Text(inner.into()), inner.len() + 2)
         }
         (_, Language::Cpp) if ["true", "false"].contains(&word) => {
             operand(Expression::Truth(word == "true"), word.len())
@@ -216,6 +222,10 @@ impl Parser {
 }
 
 impl Expression {
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_))
+    }
+
     fn fits(&self, height: usize) -> bool {
         let fits = |part: &Self| height > 0 && part.fits(height - 1);
         match self {

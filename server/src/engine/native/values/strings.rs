@@ -1,9 +1,9 @@
 //! Text in quotes, with gdb's escapes, repeats and limit.
 
 use super::print::REPEATS;
-use super::{Declined, Sight, Sure};
+use super::{Declined, Expression, Sight, Sure, Value};
 use crate::engine::words::unreadable;
-use crate::symbols::{Kind, Type};
+use crate::symbols::Kind;
 
 impl Sight<'_> {
     /// What a `char *` points to.
@@ -19,13 +19,31 @@ impl Sight<'_> {
     }
 
     /// That of a `std::string`.
-    pub(super) fn counted_text(&self, letter: &Type, address: u64, length: u64) -> Sure<String> {
+    pub(super) fn counted_text(&self, address: u64, length: u64) -> Sure<String> {
         // gdb takes the length for an `int`.
-        if !matches!(letter.kind, Kind::Character { .. }) || address == 0 || i32::try_from(length).is_err() {
+        if address == 0 || i32::try_from(length).is_err() {
             return Err(Declined);
         }
         let (bytes, has_more) = (self.read(address, length.min(self.letters))?, length > self.letters);
         self.quoted(bytes.strip_suffix(&[0]).filter(|_| !has_more).unwrap_or(&bytes), '"', has_more)
+    }
+
+    /// Of a literal, a `std::string` or Fortran's text. The last is without the blanks that fill it up.
+    pub(super) fn letters_of(&self, expression: &Expression) -> Sure<Vec<u8>> {
+        let mut letters = match expression {
+            Expression::Text(text) => text.clone().into_bytes(),
+            _ => self.letters_in(&self.evaluate(expression)?)?,
+        };
+        while letters.pop_if(|last| *last == b' ' && self.is_fortran()).is_some() {}
+        Ok(letters)
+    }
+
+    pub(super) fn letters_in(&self, value: &Value) -> Sure<Vec<u8>> {
+        let (address, length) = match value {
+            Value::Stored(own, address) if matches!(own.kind, Kind::Text) => (*address, own.size.ok_or(Declined)?),
+            _ => self.std_string(value)?,
+        };
+        self.read(address, length)
     }
 
     /// `has_more` if the bytes are only the start.
