@@ -11,6 +11,8 @@ use super::Hub;
 /// An editor skips its questions while the user steps quickly, so one is remembered for this many steps.
 const MEMORY: u32 = 4;
 const MAX_FORESEEN: usize = 48;
+/// A stop does not wait for the summary of a larger array.
+const MAX_ELEMENTS: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Answers {
@@ -26,6 +28,10 @@ impl Answers {
     /// What the session is to foresee from now on, if that has changed.
     pub fn before_step(&mut self) -> Option<Vec<Query>> {
         self.habits.retain_mut(|(_, age)| std::mem::replace(age, *age + 1) < MEMORY);
+        let is_slow = |answer: &Answer| matches!(answer, Answer::Summary(own) if own.figures.count() > MAX_ELEMENTS);
+        for (query, _) in self.known.iter().filter(|(_, answers)| !answers.ranks_where(is_slow).is_empty()) {
+            self.habits.retain(|(habit, _)| habit != query);
+        }
         let is_same = self.habits.len() == self.foreseen.len()
             && self.habits.iter().all(|(query, _)| self.foreseen.contains(query));
         self.foreseen = self.habits.iter().map(|(query, _)| query.clone()).collect();

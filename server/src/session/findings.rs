@@ -16,7 +16,7 @@ use super::job::Phase;
 use crate::verdict::{self, Evidence, Finding, Look};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
-/// Between just two, which a user at the console waits for. A proof rests on counts, and not on time.
+/// From the start of one to that of the other, if there are just two, which a user at the console waits for. A proof rests on counts, and not on time.
 const BETWEEN_TWO_LOOKS: Duration = Duration::from_millis(50);
 /// A rank does not answer if it takes this long after the last that did, or the first of these without any.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(4)];
@@ -119,6 +119,7 @@ impl Session {
             let hosts = run.nodes.iter().map(|node| (node.ranks.clone(), node.host.clone())).collect();
             Evidence { hosts, silent_hosts: run.findings.silent_hosts.clone(), ..Evidence::default() }
         };
+        let start = Instant::now();
         self.look(&mut evidence, Survey { whole_stacks: with_stacks, questions: None }).await;
         let stacks = evidence.looks[0]
             .iter()
@@ -126,7 +127,11 @@ impl Session {
             .filter_map(|(&rank, sample)| Some((RankSet::one(rank), stacks(sample)?)))
             .collect();
         for _ in 1..samples {
-            self.look_again(&mut evidence, if samples > 2 { BETWEEN_LOOKS } else { BETWEEN_TWO_LOOKS }).await;
+            self.look_again(
+                &mut evidence,
+                if samples > 2 { BETWEEN_LOOKS } else { BETWEEN_TWO_LOOKS.saturating_sub(start.elapsed()) },
+            )
+            .await;
         }
         let mut finding = evidence.judge();
         if !finding.verdict.is_deadlock && !finding.unsettled.is_zero() {

@@ -91,7 +91,10 @@ impl<'a> Section<'a> {
                 inner.unwrap_or(layout.element.size() as i64),
             ));
         }
-        ensure!(!layout.axes.is_empty(), "{base} is no array; give a pointer its length, as in `stats *p@100`, or name one row");
+        ensure!(
+            !layout.axes.is_empty(),
+            "{base} is no array; give a pointer its length, as in `stats *p@100`, or name one row"
+        );
         Ok(layout)
     }
 }
