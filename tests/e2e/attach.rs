@@ -42,7 +42,7 @@ fn a_job_ends_well_however_often_dbg_attaches_and_however_it_leaves() {
         dbg.process.signal(rustix::process::Signal::KILL);
 
         home.ok("touch gate");
-        assert_eq!(job.finish(), 0, "{}", job.seen);
+        assert_eq!(job.wait(), 0, "{}", job.seen);
         assert_has(&job.seen, "rank 2 got 507473");
         // The next run removes the card of the one that was killed.
         home.ok("dbg --batch /bin/true");
@@ -81,9 +81,7 @@ fn a_refusal_names_its_cause() {
 fn a_slurm_job_that_holds_every_cpu() {
     let cluster = Cluster::with_profile("login");
     for launcher in ["srun --mpi=pmix -c 16 ./ring-openmpi", "mpiexec.mpich ./ring-mpich"] {
-        // MPICH's launcher fails if its input ends just as the ranks do.
-        let line =
-            format!("rm -f gate; exec salloc -N2 --ntasks-per-node 2 -c 16 --exclusive {launcher} gate </dev/null");
+        let line = format!("rm -f gate; exec salloc -N2 --ntasks-per-node 2 -c 16 --exclusive {launcher} gate");
         let mut job = cluster.start("login", &line);
         wait_at_gate(&mut job, 4);
         let id = cluster.ok("login", "squeue --me -h -o %A").trim().to_owned();
@@ -93,7 +91,7 @@ fn a_slurm_job_that_holds_every_cpu() {
         assert_has(&desk.run("ranks"), "[2-3] n2 ");
         assert_eq!(desk.process.finish(), 0);
         cluster.ok("login", "touch gate");
-        assert_eq!(job.finish(), 0, "{}", job.seen);
+        assert_eq!(job.wait(), 0, "{}", job.seen);
         assert_has(&job.seen, "rank 2 got 507473");
         cluster.until_silent("login", "squeue --me -h");
     }
@@ -127,7 +125,7 @@ fn a_pbs_job_from_outside_and_inside() {
         assert_eq!(dbg.process.finish(), 0);
     }
     cluster.ok("login", "touch gate");
-    assert_eq!(job.finish(), 0, "{}", job.seen);
+    assert_eq!(job.wait(), 0, "{}", job.seen);
     assert_has(&job.seen, "rank 5 got 401200");
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");

@@ -76,7 +76,7 @@ fn no_hang_no_wrong_value_and_no_growth() {
     println!("session and agents held {before} kB, and then {after} kB");
     assert!(after < before + (16 << 10));
     desk.run("quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     // That removes the cards of the relays that were killed.
     cluster.ok("login", "dbg --batch /bin/true");
 }

@@ -26,7 +26,7 @@ fn eight_ranks_on_two_nodes(host: &str, line: &str) {
     assert_eq!(desk.run("print size"), "[0-7] 8\n");
     assert_eq!(desk.run("continue"), "[0-7] exited with status 0\n");
     assert_eq!(desk.output("5"), "rank 5 got 401200\n");
-    assert_eq!((desk.process.finish(), job.finish()), (0, 0), "{}", job.seen);
+    assert_eq!((desk.process.finish(), job.wait()), (0, 0), "{}", job.seen);
     assert_has(&job.seen, "rank 5 got 401200");
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
@@ -68,7 +68,7 @@ fn quit_leaves_nothing_under_any_launcher() {
         let (mut job, mut desk) = (cluster.start(host, line), cluster.dbg("listen c --accept"));
         stop_at_first(&mut desk, "0-1");
         desk.run("quit");
-        assert_eq!((desk.process.finish(), job.finish()), (0, 0), "{}", job.seen);
+        assert_eq!((desk.process.finish(), job.wait()), (0, 0), "{}", job.seen);
     }
     assert_has(&cluster.desk_ok("dbg logout c"), "Logged out");
     cluster.assert_nothing_left("alice");
@@ -105,7 +105,7 @@ fn a_person_s_first_session_with_a_one_time_code() {
     desk.press("\x04");
     desk.answer("[d]isconnect", "q");
     assert!(desk.finish().0);
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     assert_eq!(cluster.desk_ok("secret-tool search --all service dbg"), "");
 }
 
@@ -130,11 +130,11 @@ fn an_offer_s_details_can_be_changed_before_anything_runs() {
     desk.answer("dbg [0-4]> ", r#"print (char *) getenv("OMP_NUM_THREADS")"#);
     desk.expect("\"3\"");
     desk.answer("dbg [0-4]> ", "quit");
-    assert_eq!((desk.finish().0, job.finish()), (true, 0));
+    assert_eq!((desk.finish().0, job.wait()), (true, 0));
 
     let mut job = cluster.start("n1", TWO_RANKS);
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ranks 1"), "[0] stopped in main");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_declined_offer_runs_nothing() {
     assert_has(&cluster.desk_fails("dbg listen c"), "pass --accept");
     let mut desk = cluster.terminal("desk", "exec dbg listen c");
     desk.answer("Connect?", "no");
-    assert_eq!(job.finish(), 1);
+    assert_eq!(job.wait(), 1);
     assert_has(&job.seen, "declined");
     assert!(!cluster.work().join("declined-but-ran").exists());
     desk.expect("Waiting for a job");
@@ -214,7 +214,7 @@ fn a_rejoin_finds_the_stop_the_breakpoints_and_missed_output() {
     assert_eq!(desk.output("1"), "");
     assert_has(&desk.run("continue"), "[0-1] breakpoint 2 in MPI_Finalize");
     desk.run("quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
 }
 
 #[test]
@@ -240,7 +240,7 @@ fn the_job_keeps_its_input_and_exit_status() {
     let cluster = Cluster::with_profile("login-noforward");
     let mut job = cluster.start("n2", "gcc -g -o probe probe.c; echo fed | dbg --connect ./probe");
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ex continue"), "[0] | input fed");
-    assert_eq!(job.finish(), 3);
+    assert_eq!(job.wait(), 3);
     assert_has(&job.seen, "input fed");
 }
 
@@ -253,7 +253,7 @@ fn a_user_whose_shell_is_a_talkative_tcsh() {
     let mut desk = cluster.dbg("listen c --accept");
     stop_at_first(&mut desk, "0-1");
     assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
-    assert_eq!((desk.process.finish(), job.finish()), (0, 0));
+    assert_eq!((desk.process.finish(), job.wait()), (0, 0));
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("carol");
 }
@@ -264,7 +264,7 @@ fn a_shared_folder_other_than_home() {
     let cluster = Cluster::with_profile("login --shared-dir /srv/scratch");
     let mut job = cluster.start("n1", &format!("export DBG_SHARED_DIR=/srv/scratch; {TWO_RANKS}"));
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ex ranks"), "[1] n2 ");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     // One that is relative holds whatever the working folder is.
     cluster.ok("login", "mkdir -p ~/meeting");
     cluster.desk_ok("dbg profile edit c --shared-dir meeting");
@@ -286,7 +286,7 @@ fn a_missing_program_or_debugger_is_named() {
     assert_has(&cluster.desk_fails("dbg profile test c"), "FAILED  debugger");
     let mut job = cluster.start("n1", TWO_RANKS);
     assert_has(&cluster.desk_fails("dbg listen c --accept"), "the debugger gdb-from-module was not found on n");
-    assert_eq!(job.finish(), 1);
+    assert_eq!(job.wait(), 1);
     assert_has(&job.seen, "--debugger");
 
     // The remedy that the message names.
@@ -294,7 +294,7 @@ fn a_missing_program_or_debugger_is_named() {
     cluster.desk_ok("dbg profile edit c --setup 'module load mpich' --setup 'PATH=$PATH:/srv/scratch/work/module'; dbg profile test c");
     let mut job = cluster.start("n1", TWO_RANKS);
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch"), "[0-1] stopped in main");
-    job.finish();
+    job.wait();
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }

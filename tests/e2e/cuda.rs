@@ -190,7 +190,7 @@ fn conda_some_ranks_get_cuda_gdb_through_connect_back_and_one_s_dies() {
     assert_has(&desk.event(|event| event["event"] == "stopped").to_string(), "the debugger ended unexpectedly");
     assert_has(&desk.run("next"), &format!("[0-3,5] stopped in exchange at {}", at("ring.c", "SECOND")));
     assert_has(&desk.run("print seed"), "[1] 17\n");
-    assert_eq!((desk.process.finish(), job.finish()), (0, 0), "{}", job.seen);
+    assert_eq!((desk.process.finish(), job.wait()), (0, 0), "{}", job.seen);
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }
@@ -206,7 +206,7 @@ fn conda_cuda_gdb_runs_on_the_login_node_and_outlives_the_relay() {
     let mut job = cluster.start("n1", "rm -rf gate; exec dbg --connect mpirun -H n1,n2 -n 2 ./ring-openmpi");
     cluster.ok("login", "rm -rf /tmp/cuda");
     assert_has(&cluster.desk_fails("dbg listen c --accept"), " or login; load it with a set-up line");
-    job.finish();
+    job.wait();
 
     cluster.ok("login", &link("cuda-gdb", "/tmp/cuda"));
     let mut job = cluster.start("n1", "exec dbg --connect mpirun -H n1,n2 -n 1 ./ring-openmpi : -n 1 /tmp/ring");
@@ -222,7 +222,7 @@ fn conda_cuda_gdb_runs_on_the_login_node_and_outlives_the_relay() {
     assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
     assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");
     desk.run("quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
 
     let mut job = cluster.start("login", "exec srun --mpi=pmix -N2 -n2 ./ring-openmpi gate");
     job.expect("rank 0 waits").expect("rank 1 waits");
@@ -232,7 +232,7 @@ fn conda_cuda_gdb_runs_on_the_login_node_and_outlives_the_relay() {
     assert_has(&attached, "cuda-gdb 13.2 on login");
     assert_has(&attached, "[0] 0\n[1] 1\n");
     cluster.ok("login", "touch gate");
-    assert_eq!(job.finish(), 0, "{}", job.seen);
+    assert_eq!(job.wait(), 0, "{}", job.seen);
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }

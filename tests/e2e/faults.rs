@@ -51,7 +51,7 @@ fn a_cut_is_shown_and_mended_and_a_command_in_flight_runs_once() {
     desk.run("focus all");
     assert_has(&desk.run("info breakpoints"), &at("ring.c", "FIRST"));
     assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");
-    assert_eq!((desk.process.finish(), job.finish()), (0, 0));
+    assert_eq!((desk.process.finish(), job.wait()), (0, 0));
     cluster.desk_ok("dbg logout c; dbg profile test c");
     cluster.ok("login", "dbg --batch /bin/true");
     cluster.desk_ok("dbg logout c");
@@ -81,7 +81,7 @@ fn a_login_that_needs_a_code_is_waited_for_and_missed_output_comes() {
     log_in();
     assert_has(&desk.run("wait"), "[0-1] breakpoint 1 in exchange");
     assert_eq!(desk.output("1"), "rank 1 waits\n");
-    assert_eq!((desk.process.finish(), job.finish()), (0, 0));
+    assert_eq!((desk.process.finish(), job.wait()), (0, 0));
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_lost_agent_costs_only_its_own_ranks() {
     desk.event(|event| event["event"] == "stopped" && groups(event).starts_with("[1] "));
     assert_has(&desk.run("print seed"), "[0] 7\n[1] ");
     desk.run("quit");
-    job.finish();
+    job.wait();
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }
@@ -114,7 +114,7 @@ fn scancel_leaves_nothing_even_of_ranks_that_ignore_signals() {
     cluster.ok("login", "scancel --me");
     desk.event(|event| event["text"].as_str().is_some_and(|text| text.contains("The job has ended")));
     desk.process.finish();
-    job.finish();
+    job.wait();
     cluster.until_silent("login", "squeue --me -h");
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
@@ -160,7 +160,7 @@ fn a_gdb_that_hangs_costs_only_its_own_rank_and_is_not_left_behind() {
     desk.run("focus 0");
     assert_has(&desk.run("next"), "[0] stopped in exchange");
     desk.run("quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }
@@ -186,7 +186,7 @@ fn a_node_that_drops_off_the_network_is_named_and_the_others_stay_usable() {
     assert_eq!(desk.run("print seed"), "[0] 7\n[1] 17\n");
     assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");
     // Two of the script's commands have failed on a rank.
-    assert_eq!((desk.process.finish(), job.finish()), (1, 0));
+    assert_eq!((desk.process.finish(), job.wait()), (1, 0));
 }
 
 #[test]
@@ -265,7 +265,7 @@ fn ctrl_c_ends_a_wait_for_a_source_file_while_the_link_is_cut() {
     assert_has(&desk.reply().to_string(), "the link is cut");
     cluster.control(&["mend"]);
     cluster.desk_ok("dbg listen c --accept --batch --ex quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn gpu_threads_have_lanes_and_a_tile_s_end_is_not_the_rank_s() {
     assert_has(&desk.run("continue"), "[0-1] breakpoint 2 in main");
     assert_eq!(desk.run("continue"), "[0-1] exited with status 0\n");
     desk.notice("n1: EU debug is off again for card0, card1.");
-    assert_eq!((desk.process.finish(), job.finish(), cards(&cluster).as_str()), (1, 0, "00 01"));
+    assert_eq!((desk.process.finish(), job.wait(), cards(&cluster).as_str()), (1, 0, "00 01"));
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }
@@ -87,7 +87,7 @@ fn a_page_fault_stops_and_a_debugger_that_quits_says_why() {
     );
     assert_has(&stops, "ERROR: gdbserver-ze failed to start");
     assert_eq!(desk.run("print second"), "[0] 40\n");
-    assert_eq!((desk.process.finish(), job.finish(), cards(&cluster).as_str()), (0, 0, "00 00"));
+    assert_eq!((desk.process.finish(), job.wait(), cards(&cluster).as_str()), (0, 0, "00 00"));
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_refusing_node_stops_the_launch_and_the_others_are_restored() {
     let mut job = cluster.start("n1", TWO_NODES);
     let refusal = "n2: card1 refuses: cannot write /sys/class/drm/card1/prelim_enable_eu_debug: Permission denied";
     assert_has(&cluster.desk_fails("dbg listen c --accept"), refusal);
-    assert_eq!((job.finish(), cards(&cluster).as_str()), (1, "00 00"));
+    assert_eq!((job.wait(), cards(&cluster).as_str()), (1, "00 00"));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn the_switch_is_restored_under_a_scheduler_that_kills_leftovers() {
             command => drop(desk.run(command)),
         }
         desk.process.finish();
-        job.finish();
+        job.wait();
         // Only a launcher that is ended behind dbg's back gets there before the agent.
         let at_end = if ending == "kill the launcher" { "1\n" } else { "0\n" };
         assert_eq!((cluster.ok("n1", "cat at-end").as_str(), cards(&cluster).as_str()), (at_end, "00 00"), "{ending}");
@@ -151,7 +151,7 @@ fn the_last_of_two_jobs_restores_and_other_work_is_never_reset() {
     let mut job = cluster.start("n1", TWO_NODES);
     let refusal = cluster.desk_fails("dbg listen c --accept");
     assert_has(&refusal, "(cat) is another user's. If that is safe, run `dbg eu-debug on` first");
-    assert_eq!((job.finish(), other.finish(), cards(&cluster).as_str()), (1, 0, "00 00"));
+    assert_eq!((job.wait(), other.finish(), cards(&cluster).as_str()), (1, 0, "00 00"));
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn an_attach_needs_the_switch_set_by_hand() {
     assert_eq!(cluster.ok("pbs", "dbg eu-debug on"), on);
     assert_has(&cluster.ok("n1", attach), "engine oneapi");
     cluster.ok("n1", "touch gate");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     assert_eq!(cluster.ok("login", "salloc -Q -N2 dbg eu-debug status"), on);
     cluster.ok("n1 --user root", "chmod 644 /sys/class/drm/card0/*");
     let partly = fails(cluster.on("login", "salloc -Q -N2 dbg eu-debug off"));

@@ -94,7 +94,7 @@ fn the_readme_leads_to_a_stopped_rank() {
     desk.answer("dbg [0-7]> ", "next");
     desk.expect("[0-7] stopped in main");
     desk.answer("dbg [0-7]> ", "quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn play(name: &str, shell: impl Fn(&str) -> Command, start: impl Fn(&str, &str) 
             reply = desk.ask(&command[2..]);
         }
         desk.process.finish();
-        job.map(|mut job| job.finish());
+        job.map(|mut job| job.wait());
     }
 }
 

@@ -15,7 +15,7 @@ fn works(cluster: &Cluster, before: &str) {
         said.contains("[1] n2 ") && said.contains("[0-1] exited with status 0") && !said.contains("not observed"),
         "{said}"
     );
-    assert_eq!(job.finish(), 0, "{}", job.seen);
+    assert_eq!(job.wait(), 0, "{}", job.seen);
 }
 
 #[test]
@@ -64,10 +64,9 @@ fn a_home_that_is_missing_read_only_or_full_names_the_setting() {
             "umount -l /home/alice",
         );
         assert_has(&fails(cluster.on("n1", &format!("{own} dbg --connect ./ring-mpich"))), "set DBG_SHARED_DIR");
-        let mut job =
-            cluster.start("n1", &format!("{own}/srv/scratch dbg --connect mpirun.mpich -n 2 ./ring-mpich </dev/null"));
+        let mut job = cluster.start("n1", &format!("{own}/srv/scratch dbg --connect mpirun.mpich -n 2 ./ring-mpich"));
         assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ex continue"), "[0-1] exited with status 0");
-        assert_eq!(job.finish(), 0);
+        assert_eq!(job.wait(), 0);
     }
     cluster.ok("login", "rm -r dbg ssh");
 }
@@ -78,8 +77,7 @@ fn two_desktops_behind_two_login_nodes_and_two_jobs_on_a_node() {
     let cluster = Cluster::with_profile("login");
     cluster.desk_ok("cp .ssh/config kept; printf 'Host second\\n HostName n2\\n ProxyJump login\\n StrictHostKeyChecking no\\n UserKnownHostsFile /dev/null\\n' >>.ssh/config; dbg profile add other --host second; dbg profile test other; mv kept .ssh/config");
     let pairs = [("c", 2), ("other", 3)].map(|(profile, ranks)| {
-        let mut job =
-            cluster.start("n1", &format!("exec dbg --connect mpirun.mpich -n {ranks} ./ring-mpich </dev/null"));
+        let mut job = cluster.start("n1", &format!("exec dbg --connect mpirun.mpich -n {ranks} ./ring-mpich"));
         job.expect("waiting for a desktop");
         let mut desk = cluster.dbg(&format!("listen {profile} --accept"));
         assert_has(&desk.ready(), &format!("[0-{}] stopped in main", ranks - 1));
@@ -87,7 +85,7 @@ fn two_desktops_behind_two_login_nodes_and_two_jobs_on_a_node() {
     });
     for (mut job, mut desk) in pairs {
         assert_has(&desk.run("continue"), "exited with status 0");
-        assert_eq!((desk.process.finish(), job.finish()), (0, 0));
+        assert_eq!((desk.process.finish(), job.wait()), (0, 0));
     }
 }
 

@@ -87,7 +87,7 @@ fn a_text_that_differs_is_said_to_and_the_cluster_s_is_shown() {
     let mut job = cluster.start("n1", "cd ~/project; exec dbg --connect ./app");
     cluster.desk_ok("dbg profile edit c --source project --sync pull");
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch"), "Copied 5 files");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     cluster.desk_ok("cd project; sed -i 's/return/return 1 +/' a/util.c; sed -i 's/$/\\r/' main.c");
     let shown = launch(&cluster, "--sync off", &["break in_a", "break in_b", "continue", "list", "continue"]);
     assert_eq!(shown.matches(" differs from ").count(), 1, "{shown}");

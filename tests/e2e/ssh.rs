@@ -169,7 +169,7 @@ fn an_open_control_master_needs_no_second_code() {
     assert_has(&site.passes(":"), "by the system's ssh, for its open ControlMaster");
     let mut job = site.cluster.start("n1", "exec dbg --connect ./ring-mpich");
     assert_has(&site.cluster.desk_ok("dbg listen c --accept --batch --ex continue"), "exited with status 0");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn another_user_gets_nothing_and_keeps_nobody_out() {
         cluster.ok("n1", "for p in $(pgrep -u alice -x dbg); do stat -c %U /proc/$p/environ; done | sort -u"),
         "root\n"
     );
-    assert_eq!((desk.process.finish(), job.finish(), bob.finish()), (0, 0, 0));
+    assert_eq!((desk.process.finish(), job.wait(), bob.finish()), (0, 0, 0));
 }
 
 #[test]

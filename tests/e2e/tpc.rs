@@ -50,7 +50,7 @@ fn each_rank_s_simulator_gets_a_port_on_the_desktop() {
     assert_eq!(desk.run("wait"), "[0-2] exited with status 0\n");
     assert_has(&desk.output("0"), "Dap server Waiting on port 2");
     desk.run("quit");
-    assert_eq!(job.finish(), 0);
+    assert_eq!(job.wait(), 0);
     assert_has(&job.seen, "no debugger");
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");

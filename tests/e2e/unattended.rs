@@ -41,7 +41,7 @@ fn the_original_fault_is_reported_whoever_handles_it() {
     let home = Home::with_night();
     for (way, status) in [("crash", 139), ("exit-in-handler", 3), ("abort-in-handler", 9)] {
         let mut job = home.start(&format!("dbg --offline -o {way}.txt {RUN} {way}"));
-        assert_eq!(job.finish(), status, "{}", job.seen);
+        assert_eq!(job.wait(), status, "{}", job.seen);
         let headline = format!("SIGSEGV (Segmentation fault) in store at {}", at("night.c", "STORE"));
         assert_has_all(&job.seen, &["dbg: Crash of rank 1 on ", &headline, &format!("/{way}.txt")]);
         let frames =
@@ -114,7 +114,7 @@ fn ranks_carry_no_trap_and_outlive_the_agent_and_the_session() {
         let pid = if victim == "agent" { agent(&job, &home) } else { job.pid().to_string() };
         home.ok(&format!("kill -KILL {}; touch gate", pid.trim()));
         (0..3).for_each(|rank| _ = job.expect(&format!("rank {rank} is done")));
-        assert_eq!(job.finish(), if victim == "agent" { 0 } else { -1 }, "{}", job.seen);
+        assert_eq!(job.wait(), if victim == "agent" { 0 } else { -1 }, "{}", job.seen);
     }
 }
 
@@ -143,7 +143,7 @@ fn a_job_runs_where_dbg_cannot() {
 fn a_request_to_end_reaches_the_program() {
     let home = Home::with_night();
     home.ok("mpicc.mpich -g -o night night.c");
-    let mut job = home.start("exec dbg --offline mpirun.mpich -n 2 ./night save gate </dev/null");
+    let mut job = home.start("exec dbg --offline mpirun.mpich -n 2 ./night save gate");
     job.expect("rank 0 waits").expect("rank 1 waits").signal(Signal::TERM);
     job.expect("saved").finish();
     assert!(!job.seen.contains("dbg:"), "{}", job.seen);
@@ -159,7 +159,7 @@ fn a_signal_gets_a_snapshot_and_the_job_goes_on() {
     let gate = format!("main at {}", at("night.c", "GATE"));
     assert_has_all(&home.ok("cat r.txt"), &["Snapshot, on request", &gate, "Memory by rank:", " MiB"]);
     home.ok("touch gate");
-    assert_eq!(job.finish(), 0, "{}", job.seen);
+    assert_eq!(job.wait(), 0, "{}", job.seen);
     assert_has(&home.ok("cat r.txt"), "ended with status 0");
 }
 
@@ -173,7 +173,7 @@ fn a_deadlock_ends_the_job_only_on_request() {
     let running = format!("ps -o stat= --ppid $(pgrep -P {}) | grep -c '^[RS]' || true", job.pid());
     eventually(|| Some(home.ok(&running)).filter(|count| count != "3\n"));
     job.signal(Signal::TERM);
-    assert_ne!(job.finish(), 0);
+    assert_ne!(job.wait(), 0);
     assert_has(&home.fails(&line.replace("--offline", "--offline --on-deadlock kill")), "The job is ended");
     home.assert_nothing_left();
 }

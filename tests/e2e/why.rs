@@ -60,7 +60,7 @@ fn the_odd_rank_is_named_and_the_job_is_untouched() {
         let text = said(|| home.ok(&format!("dbg why --pid {}", job.pid())), &parts);
         assert!(text.starts_with(&headline), "{text}");
         home.ok(release);
-        assert_eq!(job.finish(), 0, "{}", job.seen);
+        assert_eq!(job.wait(), 0, "{}", job.seen);
         home.assert_nothing_left();
     }
 }
@@ -69,7 +69,7 @@ fn the_odd_rank_is_named_and_the_job_is_untouched() {
 fn only_what_is_proven_is_called_a_deadlock() {
     let home = Home::new();
     home.ok("mpicc.mpich -g -o lagging straggler.c; g++ -g -o embrace embrace.cpp");
-    let job = started(Process::start(home.shell("exec mpirun.mpich -n 3 ./lagging receive </dev/null")), 3);
+    let job = started(Process::start(home.shell("exec mpirun.mpich -n 3 ./lagging receive")), 3);
     let text =
         said(|| home.ok("dbg why --name lagging --json"), &["waits in MPI_Recv", "Likely a deadlock, but not proven"]);
     assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap()["deadlock"], false);
@@ -105,7 +105,7 @@ fn a_slurm_job_from_the_desktop_and_with_a_node_that_does_not_answer() {
     signal("CONT");
     assert_has(&String::from_utf8_lossy(&without.stdout), &format!("Ranks 0 and 1 on n1 {waits}; n2 does not answer."));
     cluster.ok("login", "touch gate");
-    assert_eq!(job.finish(), 0, "{}", job.seen);
+    assert_eq!(job.wait(), 0, "{}", job.seen);
     cluster.desk_ok("dbg logout c");
     cluster.assert_nothing_left("alice");
 }

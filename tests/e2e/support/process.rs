@@ -64,6 +64,12 @@ impl Process {
     #[track_caller]
     pub fn finish(&mut self) -> i32 {
         drop(self.child.stdin.take());
+        self.wait()
+    }
+
+    /// For a job. MPICH's launcher fails if its input ends just as the ranks do.
+    #[track_caller]
+    pub fn wait(&mut self) -> i32 {
         while self.next_line().is_some() {}
         eventually(|| self.child.try_wait().unwrap().is_none().then(|| format!("it does not end:\n{}", self.seen)));
         self.child.wait().unwrap().code().unwrap_or(-1)
