@@ -54,7 +54,7 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
     }
     let line = format!("dbg launch {name} {}", run.words());
     if print {
-        println!("{}", terminal::harmless(&line));
+        terminal::print(&terminal::harmless(&line));
         return Ok(Outcome::Status(0));
     } else if asks {
         note(&format!("The equal command: {line}"));

@@ -25,7 +25,7 @@ pub fn picture(picture: &Picture, hosts: &Groups<String>, breakpoints: &[Placed]
             None => "ended",
         };
         let source = state.stop().and_then(|stop| stop.place.frame.source.clone());
-        (kind, places::state(state).lines().next().unwrap_or_default().to_owned(), source)
+        (kind, places::headline(state), source)
     });
     let group = |(ranks, (kind, text, source)): (&RankSet, &(&str, String, Option<SourceLine>))| {
         let (path, line) = source.as_ref().map(|source| (&source.path, source.line)).unzip();

@@ -37,7 +37,13 @@ pub struct Pumps {
 
 /// The session, and how many more bytes it will take; `None` once it is gone.
 #[derive(Clone)]
-struct Copies(watch::Sender<Option<(UnboundedSender<FromAgent>, i64)>>);
+struct Copies(watch::Sender<Reader>);
+
+type Reader = Option<(UnboundedSender<FromAgent>, i64)>;
+
+fn has_room(session: &Reader) -> bool {
+    session.as_ref().is_none_or(|(_, credit)| *credit > 0)
+}
 
 impl Pumps {
     pub fn new(session: UnboundedSender<FromAgent>) -> Self {
@@ -93,12 +99,14 @@ impl Pumps {
 
     pub fn log(&mut self, output: Output, backlog: Backlog) {
         self.copies.send(output);
-        self.unread.extend(self.copies.0.borrow().iter().filter(|(_, credit)| *credit <= 0).map(|_| backlog.clone()));
+        if !has_room(&self.copies.0.borrow()) {
+            self.unread.push(backlog);
+        }
     }
 
     pub fn credit(&mut self, bytes: u64) {
         self.copies.0.send_modify(|session| session.iter_mut().for_each(|(_, credit)| *credit += bytes as i64));
-        if self.copies.0.borrow().iter().all(|(_, credit)| *credit > 0) {
+        if has_room(&self.copies.0.borrow()) {
             self.unread.clear();
         }
     }
@@ -123,7 +131,7 @@ impl Copies {
     }
 
     async fn room(&self) {
-        let _ = self.0.subscribe().wait_for(|session| session.as_ref().is_none_or(|(_, credit)| *credit > 0)).await;
+        let _ = self.0.subscribe().wait_for(has_room).await;
     }
 }
 

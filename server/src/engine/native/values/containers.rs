@@ -38,6 +38,11 @@ struct Keyed<'a> {
     places: Box<dyn Iterator<Item = u64> + 'a>,
 }
 
+enum Key {
+    Text(Vec<u8>),
+    Number(i128),
+}
+
 impl Sight<'_> {
     pub(super) fn container_text(&self, value: &Value) -> Sure<String> {
         match value.own_type().and_then(Type::template).ok_or(Declined)? {
@@ -67,17 +72,17 @@ impl Sight<'_> {
             let (element, start) = self.pointer(&self.member(&self.member(container, "_M_impl")?, "_M_start")?)?;
             return self.stored(element, start.wrapping_add_signed(position.wrapping_mul(size_of_target(element)?)));
         }
-        let Keyed { name, element, count, places } = self.keyed(container)?;
+        let Keyed { name, element, count, mut places } = self.keyed(container)?;
         if !matches!(name, "map" | "unordered_map") || count > MAX_SEARCH {
             return Err(Declined);
         }
-        let (wanted, mut places) = (self.letters_of(key).map(Ok).or_else(|_| number().map(Err))?, places);
+        let wanted = self.letters_of(key).map(Key::Text).or_else(|_| number().map(Key::Number))?;
         for _ in 0..count {
             let pair = self.stored(element, places.next().ok_or(Declined)?)?;
             let own = self.member(&pair, "first")?;
             let is_it = match &wanted {
-                Ok(letters) => self.letters_in(&own)? == *letters,
-                Err(number) => self.integer(&own)? == *number,
+                Key::Text(letters) => self.letters_in(&own)? == *letters,
+                Key::Number(number) => self.integer(&own)? == *number,
             };
             if is_it {
                 return self.member(&pair, "second");
