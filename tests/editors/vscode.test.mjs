@@ -52,6 +52,12 @@ async function openEditor(t, { desk }, launchJson) {
     await has(".quick-input-list .focused", shown);
     await page.keyboard.press("Enter");
   };
+  const alone = async (frame) => {
+    const view = await frame.locator("body").getAttribute("data-view");
+    const shown = await frame.locator("section:visible").evaluateAll((all) => all.map(({ id }) => id));
+    if (view) assert.deepEqual(shown, [view], "a panel shows its own part of the page, and no other");
+    return frame;
+  };
   /** The webview in which this is to be seen. */
   const webview = async (selector) => {
     for (const deadline = Date.now() + 60_000; Date.now() < deadline; await page.waitForTimeout(100)) {
@@ -63,7 +69,7 @@ async function openEditor(t, { desk }, launchJson) {
             .isVisible()
             .catch(() => false)
         )
-          return frame;
+          return alone(frame);
     }
     assert.fail(`no webview shows ${selector}`);
   };
