@@ -33,7 +33,7 @@ pub fn play_role(arguments: &[OsString]) -> Option<Result<i32>> {
             )
             .await
         }),
-        (role::DEBUGGERS, []) => block_on(debuggers::run()).map(|()| 0),
+        (role::DEBUGGERS, []) => block_on(debuggers::service::run()).map(|()| 0),
         (role::EU_DEBUG, [order]) => block_on(async { Ok(eu::run_here(&order.to_string_lossy()).await) }),
         (login::RELAY_ROLE, []) => block_on(relay::run()).map(|()| 0),
         (login::PROTOCOL_ROLE, []) => {
@@ -84,7 +84,7 @@ pub fn attach(target: Attach, given: cli::Debugging) -> Result<Outcome> {
 
 pub async fn eu_debug(order: &str) -> Result<i32> {
     let (lines, succeeded) = eu::run_everywhere(order).await?;
-    lines.iter().for_each(|line| terminal::print(&terminal::harmless(line)));
+    lines.iter().try_for_each(|line| terminal::print(&terminal::harmless(line)))?;
     Ok((!succeeded).into())
 }
 

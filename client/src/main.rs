@@ -93,7 +93,7 @@ async fn carry_out(Cli { subcommand, launch }: Cli) -> Result<Outcome> {
         Some(Subcommand::Sync(sync)) => terminal::interruptible(sync::run(sync)).await,
         Some(Subcommand::Logs { output }) => terminal::interruptible(log::gather(&output)).await.map(|()| 0),
         Some(Subcommand::Logout { profile }) => {
-            login::logout(&profile).await.map(|said| println!("{said}")).map(|()| 0)
+            login::logout(&profile).await.and_then(|said| terminal::print(&said)).map(|()| 0)
         }
         Some(Subcommand::Attach(cli::Attach { simulator: Some(address), running, .. })) => {
             simulator::join(address, running.profile).await

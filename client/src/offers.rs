@@ -29,7 +29,7 @@ pub async fn listen(listen: Listen) -> Result<Outcome> {
         terminal::interruptible(sync::before_job(&name, &profile, &listen.sources, &offer.folder)).await?;
     }
     let (sources, acceptance) =
-        (Sources::new(profile.checkouts(&listen.sources))?, remote::acceptance(&profile, choices));
+        (Sources::new(profile.checkouts(&listen.sources))?, remote::acceptance(&profile, Some(choices)));
     let place = Place::Remote { name, profile: profile.into(), job: Some(offer.id) };
     Ok(Connection { link: session, acceptance, place, sources, script: listen.script }.into())
 }
@@ -157,7 +157,8 @@ async fn edit(session: &mut Session, offer: &mut Offer, options: &mut Options) -
         gpu: optional("GPU (a number, or all)", &cli::gpu_word(options).unwrap_or_default(), None, cli::gpu).await?,
         ..Default::default()
     };
-    *options = Options::from(chosen).or(options.clone());
+    let Options { threads, engine, gpu, all_gpus, .. } = chosen.into();
+    *options = Options { threads, engine, gpu, all_gpus, ..options.clone() };
     Ok(())
 }
 

@@ -24,7 +24,7 @@ pub async fn attach(name: String, target: Attach, given: cli::Debugging) -> Resu
     let request = ToRelay::Attach { site: profile.site(), target, id };
     let session =
         terminal::interruptible(async { join(login::open(&name, &profile, |_| {}).await?, request).await }).await?;
-    let acceptance = acceptance(&profile, given.options.into());
+    let acceptance = acceptance(&profile, Some(Options::from(given.options).or(profile.options.clone())));
     let place = Place::Remote { name, profile: profile.into(), job: None };
     Ok(Connection { link: session, acceptance, place, sources, script: given.script }.into())
 }
@@ -46,7 +46,7 @@ pub async fn ask_lines(name: &str, profile: &Profile, request: ToRelay) -> Resul
     }
 }
 
-pub fn acceptance(profile: &Profile, choices: Options) -> Acceptance {
+pub fn acceptance(profile: &Profile, choices: Option<Options>) -> Acceptance {
     Acceptance { choices, defaults: profile.options.clone(), setup: profile.setup.clone(), mode: Mode::Debugging }
 }
 

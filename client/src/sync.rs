@@ -22,7 +22,7 @@ pub async fn run(sync: cli::Sync) -> Result<i32> {
     let profile = Profiles::load()?.get(&sync.profile)?;
     let rules = CopyRules { dry_run: sync.dry_run, delete: sync.delete, overwrite_newer: sync.overwrite_newer };
     let summary = copy(&sync.profile, &profile, sync.direction, &sync.local, &sync.remote, rules).await?;
-    crate::terminal::print(&harmless(&describe(&summary, rules)));
+    crate::terminal::print(&harmless(&describe(&summary, rules)))?;
     Ok((!summary.failed.is_empty()).into())
 }
 

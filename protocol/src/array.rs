@@ -3,6 +3,8 @@
 use ordered_float::OrderedFloat;
 use serde::{Deserialize, Serialize};
 
+use crate::histogram::Histogram;
+
 pub type Real = OrderedFloat<f64>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,11 +13,7 @@ pub enum View {
     Line(u16),
     /// Two dimensions, each in at most so many cells. The faster index runs along a row.
     Map(u8),
-    Histogram {
-        low: Real,
-        high: Real,
-        bins: u8,
-    },
+    Histogram,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,7 +32,8 @@ pub struct Summary {
     /// Row by row.
     pub cells: Vec<Figures>,
     pub columns: u16,
-    pub bins: Vec<u64>,
+    /// Empty in other views.
+    pub histogram: Histogram,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

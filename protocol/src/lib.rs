@@ -9,6 +9,7 @@ pub mod array;
 pub mod comms;
 pub mod frame;
 pub mod groups;
+pub mod histogram;
 pub mod job;
 pub mod launch;
 pub mod log;
@@ -30,7 +31,7 @@ pub use groups::Groups;
 pub use ranks::{Rank, RankSet};
 
 /// Parts work together only if this is equal. Raise it with every change to a message.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     *ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().first_chunk().expect("it has 32 bytes")

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::io;
 use std::marker::PhantomData;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use zstd::bulk::{Compressor, Decompressor};
 
 /// Room for the listing of some million files.
@@ -45,4 +45,13 @@ impl<T: Serialize + DeserializeOwned> Packed<T> {
     pub fn size(&self) -> usize {
         self.0.len()
     }
+}
+
+/// With `deserialize`, for a field that is packed only on its way: `#[serde(with = "packed")]`.
+pub fn serialize<T: Serialize + DeserializeOwned, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
+    Packed::new(value).serialize(to)
+}
+
+pub fn deserialize<'a, T: Serialize + DeserializeOwned, D: Deserializer<'a>>(from: D) -> Result<T, D::Error> {
+    Packed::deserialize(from)?.open().map_err(D::Error::custom)
 }

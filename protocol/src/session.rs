@@ -8,7 +8,7 @@ use crate::action::{Breakpoint, BreakpointChange, BreakpointId, Motion, Query, S
 use crate::answer::Answer;
 use crate::comms::{CommsRequest, Communicator, Timeline};
 use crate::job::{Mode, Need, Options, Provisions};
-use crate::packed::Packed;
+use crate::packed::{self, Packed};
 use crate::state::{SourceCopy, State};
 use crate::tunnel::Parcel;
 use crate::waits::Verdict;
@@ -45,8 +45,8 @@ pub enum ToSession {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Acceptance {
-    /// What the user has chosen on the desktop. It comes before all else.
-    pub choices: Options,
+    /// What the user has settled on at the desktop, in place of all other options.
+    pub choices: Option<Options>,
     /// The profile's options. Those of the job's own command line come first.
     pub defaults: Options,
     /// The profile's set-up lines. They prepare the debugger's environment, not the program's.
@@ -117,7 +117,7 @@ pub enum FromSession {
     },
     Reply(RequestId, Reply),
     /// The answers so far, while some ranks are slow. The reply repeats them.
-    Partial(RequestId, Groups<Answer>),
+    Partial(RequestId, #[serde(with = "packed")] Groups<Answer>),
     /// Ranks stopped or ended while no request of this client waited for them.
     Changed(Report),
     /// Numbered, so that a client that rejoins gets what it missed.
@@ -148,12 +148,13 @@ pub enum FromSession {
 pub enum Reply {
     Done(String),
     Failed(String),
-    Answers(Groups<Answer>),
+    /// Those of ranks differ in few words.
+    Answers(#[serde(with = "packed")] Groups<Answer>),
     Report(Report),
-    Watches(Vec<WatchValues>),
+    Watches(#[serde(with = "packed")] Vec<WatchValues>),
     /// With their hosts.
     Ranks(Groups<(String, State)>),
-    Source(SourceCopy, Vec<u8>),
+    Source(SourceCopy, #[serde(with = "packed")] Vec<u8>),
     Verdict(Verdict),
     /// Each with the ranks that have it, and the answers of ranks that cannot tell.
     Communicators(Groups<Communicator>, Groups<Answer>),
@@ -173,7 +174,7 @@ pub struct Report {
     pub faults: RankSet,
     /// The launcher's status, once the whole job has ended.
     pub status: Option<i32>,
-    /// The answers of the ranks that have stopped to what the client foresees. Those of ranks differ in few words.
+    /// The answers of the ranks that have stopped to what the client foresees.
     pub foreseen: Option<Packed<Foreseen>>,
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// The version, and a digest of the definitions of all that is serialised.
-const KNOWN: (u32, u32) = (7, 692079644);
+const KNOWN: (u32, u32) = (8, 279341405);
 
 #[test]
 fn a_change_to_a_message_raises_the_version() {

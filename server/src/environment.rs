@@ -1,13 +1,12 @@
-//! What a process can learn from where it runs: host, user, allocation and set-up lines.
+//! What a process can learn from where it runs: host, user, commands and set-up lines.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use dbg_protocol::job::Allocation;
 
 pub type Variables = BTreeMap<OsString, OsString>;
 
@@ -30,28 +29,16 @@ pub fn user_name() -> String {
         .unwrap_or_else(|_| rustix::process::geteuid().as_raw().to_string())
 }
 
-pub fn allocation() -> Option<Allocation> {
-    let variable = |name| std::env::var(name).ok();
-    let job = |scheduler: &str, id: String, nodes| Some(Allocation { scheduler: scheduler.into(), id, nodes });
-    // Slurm can set PBS's variables for old scripts, but not the other way round.
-    if let Some(id) = variable("SLURM_JOB_ID") {
-        return job("Slurm", id, variable("SLURM_JOB_NUM_NODES").and_then(|nodes| nodes.parse().ok()));
-    }
-    if let Some(id) = variable("PBS_JOBID") {
-        return job("PBS", pbs_number(&id).into(), pbs_nodes().map(|nodes| nodes.len() as u32));
-    }
-    job("Donau", variable("CCS_JOB_ID")?, None)
+/// What a command prints, if it succeeds.
+pub async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
+    ask_with(&Variables::new(), program, arguments).await
 }
 
-/// A PBS job id without the name of its server.
-pub fn pbs_number(id: &str) -> &str {
-    id.split('.').next().unwrap_or(id)
-}
-
-/// The nodes of the PBS job that this process is in. The file has a line for each MPI slot.
-pub fn pbs_nodes() -> Option<BTreeSet<String>> {
-    let text = std::fs::read_to_string(std::env::var_os("PBS_NODEFILE")?).ok()?;
-    Some(text.trim_start_matches('\u{feff}').split_whitespace().map(String::from).collect())
+pub async fn ask_with(variables: &Variables, program: &str, arguments: &[&str]) -> Option<String> {
+    let mut command = tokio::process::Command::new(program);
+    let output = command.args(arguments).envs(variables).stdin(Stdio::null()).kill_on_drop(true).output().await.ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        .filter(|text| output.status.success() && !text.is_empty())
 }
 
 /// This process's environment as it is after the set-up lines have run in bash.

@@ -1,7 +1,6 @@
 //! The parts of dbg that run on a cluster: relay, session, agent and rank wrapper.
 
 pub mod agent;
-mod allocation;
 pub mod debuggers;
 mod endian;
 mod engine;
@@ -14,6 +13,7 @@ mod net;
 mod program;
 mod records;
 pub mod relay;
+pub mod scheduler;
 pub mod session;
 pub mod submit;
 mod symbols;

@@ -132,6 +132,24 @@ fn an_offer_s_details_can_be_changed_before_anything_runs() {
     desk.answer("dbg [0-4]> ", "quit");
     assert_eq!((desk.finish().0, job.wait()), (true, 0));
 
+    let mut job = cluster.start("n1", "exec dbg --connect --threads 2 mpirun -n 1 ./ring-openmpi");
+    let mut desk = cluster.terminal("desk", "exec dbg listen c");
+    for (prompt, typed) in [
+        ("edit]", "e"),
+        ("Command: ", ""),
+        ("Ranks: ", ""),
+        ("a rank: ", "\x15"),
+        ("Engine", ""),
+        ("GPU", ""),
+        ("edit]", "y"),
+    ] {
+        desk.answer(prompt, typed);
+    }
+    desk.answer("dbg [0]> ", r#"print (char *) getenv("OMP_NUM_THREADS")"#);
+    desk.expect("0x0\r");
+    desk.answer("dbg [0]> ", "quit");
+    assert_eq!((desk.finish().0, job.wait()), (true, 0));
+
     let mut job = cluster.start("n1", TWO_RANKS);
     assert_has(&cluster.desk_ok("dbg listen c --accept --batch --ranks 1"), "[0] stopped in main");
     assert_eq!(job.wait(), 0);

@@ -27,6 +27,7 @@ fn rewrites_keep_comments_and_links() {
         home.ok("dbg profile edit small --unset port >/dev/null; dbg profile list"),
         "big    new\nsmall  me@small\n"
     );
+    assert_has(&home.fails("dbg profile show small >/dev/full"), "cannot write the output: No space");
     home.ok("dbg profile remove small");
     assert_eq!(
         home.ok("cat kept.toml"),

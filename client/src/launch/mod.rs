@@ -54,7 +54,7 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
     }
     let line = format!("dbg launch {name} {}", run.words());
     if print {
-        terminal::print(&terminal::harmless(&line));
+        terminal::print(&terminal::harmless(&line))?;
         return Ok(Outcome::Status(0));
     } else if asks {
         note(&format!("The equal command: {line}"));
@@ -66,7 +66,7 @@ pub async fn run(Start { profile: name, saved, mut save, print, mut run, script 
     let sources = crate::sources::Sources::new(checkouts)?;
     let job = Some(submission.id.clone());
     let Some(session) = start(&name, &profile, submission).await? else { return Ok(Outcome::Status(130)) };
-    let acceptance = remote::acceptance(&profile, Options::default());
+    let acceptance = remote::acceptance(&profile, None);
     let place = Place::Remote { name, profile: profile.into(), job };
     Ok(Connection { link: session, acceptance, place, sources, script }.into())
 }

@@ -22,7 +22,7 @@ pub async fn run(command: ProfileCommand) -> Result<i32> {
             for other in profiles.all.keys().filter(|&other| *other != name) {
                 document["profiles"].as_table_like_mut().map(|table| table.remove(other));
             }
-            print(document.to_string().trim());
+            print(document.to_string().trim())?;
         }
         ProfileCommand::Edit { settings, unset, .. } if settings == ProfileArgs::default() && unset.is_empty() => {
             edit_by_hand().await?
@@ -81,7 +81,7 @@ async fn add(name: Option<String>, preset: Option<String>, mut settings: Profile
         };
         apply(settings, &mut profiles[&name])
     })?;
-    print(&format!("Added {name} to {}. Next: dbg profile test {name}", Profiles::path()?.display()));
+    print(&format!("Added {name} to {}. Next: dbg profile test {name}", Profiles::path()?.display()))?;
     Ok(())
 }
 
@@ -121,7 +121,7 @@ fn list() -> Result<()> {
     for (name, profile) in profiles {
         let destination = profile.destination();
         let (user, port) = (destination.user.map(|user| user + "@"), destination.port.map(|port| format!(":{port}")));
-        print(&format!("{name:width$}  {}{}{}", user.unwrap_or_default(), destination.host, port.unwrap_or_default()));
+        print(&format!("{name:width$}  {}{}{}", user.unwrap_or_default(), destination.host, port.unwrap_or_default()))?;
     }
     Ok(())
 }
@@ -163,6 +163,6 @@ async fn remove(name: &str) -> Result<()> {
     login::logout(name).await?;
     profiles.all.remove(name);
     login::forget_password(&destination, profiles.all.values().map(|profile| profile.destination())).await;
-    print(&format!("Removed {name}."));
+    print(&format!("Removed {name}."))?;
     Ok(())
 }

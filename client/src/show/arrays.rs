@@ -15,6 +15,7 @@ pub fn overall(answers: &Groups<Answer>) -> Option<Summary> {
         let placed = |own: &Element| Element { subscript: format!("{} on rank {rank}", own.subscript), ..own.clone() };
         let all = all.get_or_insert_default();
         all.figures.add(&own.figures, ranks.len());
+        all.histogram.add(&own.histogram, ranks.len());
         all.is_complex |= own.is_complex;
         all.first_bad = all.first_bad.take().or(own.first_bad.as_ref().map(placed));
         if let Some([least, most]) = own.extremes.as_ref().map(|both| both.each_ref().map(placed)) {

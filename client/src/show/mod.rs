@@ -11,11 +11,10 @@ pub mod rows;
 pub mod table;
 pub mod tree;
 
-use std::collections::HashMap;
-
 use dbg_protocol::answer::{Answer, Instruction};
 use dbg_protocol::session::{Reply, Report, WatchValues};
 use dbg_protocol::{Groups, RankSet};
+use indexmap::IndexMap;
 use memory::Layout;
 use serde_json::{Value, json};
 
@@ -224,20 +223,14 @@ pub fn split_at_commas(text: &str) -> Vec<&str> {
 
 /// The values of each variable, in the order of the first rank that has it.
 pub fn by_name(answers: &Groups<Answer>) -> Vec<(&str, Groups<String>)> {
-    let (mut rows, mut positions) = (Vec::<(&str, Groups<String>)>::new(), HashMap::new());
+    let mut rows = IndexMap::<_, Groups<_>>::new();
     for (ranks, answer) in answers.iter() {
-        let (Answer::Variables(variables), mut namesakes) = (answer, HashMap::<_, usize>::new()) else { continue };
-        for (name, value) in variables {
-            // An inner block's variable may hide an outer one of the same name.
-            let key = (name, *namesakes.entry(name).and_modify(|count| *count += 1).or_default());
-            let position = *positions.entry(key).or_insert_with(|| {
-                rows.push((name, Groups::default()));
-                rows.len() - 1
-            });
-            rows[position].1.add(ranks, value.clone());
+        let Answer::Variables(variables) = answer else { continue };
+        for (key, (_, value)) in rows::told_apart(variables, |(name, _)| name.as_str()) {
+            rows.entry(key).or_default().add(ranks, value.clone());
         }
     }
-    rows
+    rows.into_iter().map(|((name, _), values)| (name, values)).collect()
 }
 
 /// Merges variable by variable, so that one that differs does not repeat all the others.

@@ -1,11 +1,13 @@
 //! The variables of many ranks, merged one by one.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use anyhow::{Result, bail};
 use dbg_protocol::answer::Answer;
 use dbg_protocol::variable::{Parts, Variable};
 use dbg_protocol::{Groups, RankSet};
+use indexmap::IndexMap;
 
 /// So many groups of a value that differs are shown in its line.
 const SUMMED: usize = 4;
@@ -27,30 +29,30 @@ pub struct Rows {
     pub failures: Groups<String>,
 }
 
+/// Each with its name and the number of its namesakes before it, since an inner block's variable may hide another.
+pub(super) fn told_apart<'a, T, Name: Copy + Eq + Hash>(
+    variables: &'a [T],
+    name: impl Fn(&'a T) -> Name,
+) -> impl Iterator<Item = ((Name, usize), &'a T)> {
+    let mut seen = HashMap::new();
+    variables
+        .iter()
+        .map(move |own| ((name(own), *seen.entry(name(own)).and_modify(|count| *count += 1).or_default()), own))
+}
+
 impl Rows {
     /// Fails if no rank has answered.
     pub fn merge(answers: &Groups<Answer>) -> Result<Self> {
-        let (mut merged, mut positions, mut any) = (Self::default(), HashMap::new(), false);
+        let (mut merged, mut rows, mut any) = (Self::default(), IndexMap::new(), false);
         for (ranks, answer) in answers.iter() {
             let Answer::Tree { variables, more } = answer else {
                 merged.failures.add(ranks, super::text(answer, None));
                 continue;
             };
             (merged.more, any) = (merged.more || *more, true);
-            for variable in variables {
-                // Two hidden variables may have one name.
-                let mut slots = (0..).map(|namesake| (&variable.name, &variable.path, namesake));
-                let is_free = |key: &_| {
-                    positions.get(key).is_none_or(|&at: &usize| {
-                        variable.path.is_some() || (&merged.rows[at].values.ranks() & ranks).is_empty()
-                    })
-                };
-                let key = slots.find(is_free).expect("they never end");
-                let position = *positions.entry(key).or_insert_with(|| {
-                    merged.rows.push(Row { variable: variable.clone(), values: Groups::default() });
-                    merged.rows.len() - 1
-                });
-                let row = &mut merged.rows[position];
+            for (key, variable) in told_apart(variables, |variable| (&variable.name, &variable.path)) {
+                let row =
+                    rows.entry(key).or_insert_with(|| Row { variable: variable.clone(), values: Groups::default() });
                 row.variable.parts = row.variable.parts.max(variable.parts);
                 row.values.add(ranks, variable.value.clone());
             }
@@ -59,7 +61,7 @@ impl Rows {
             Some((_, cause)) if !any => bail!("{cause}"),
             _ => {}
         }
-        Ok(merged)
+        Ok(Self { rows: rows.into_values().collect(), ..merged })
     }
 
     /// Of an expression, with each rank's error as its value.

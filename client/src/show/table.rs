@@ -1,9 +1,8 @@
 //! Tables of a GPU's kernels, threads and the like.
 
-use std::collections::HashMap;
-
 use dbg_protocol::answer::{Answer, Table};
 use dbg_protocol::{Groups, RankSet};
+use indexmap::IndexMap;
 
 use super::{grouped, labelled};
 
@@ -29,24 +28,17 @@ pub fn merge(answers: &Groups<Answer>) -> Option<Merged<'_>> {
         Answer::Table(table) if table.total > 0 => Some(table),
         _ => None,
     })?;
-    let (mut rows, mut positions, mut others) =
-        (Vec::<(RankSet, &Vec<String>)>::new(), HashMap::new(), Groups::default());
+    let (mut rows, mut others) = (IndexMap::<_, RankSet>::new(), Groups::default());
     for (ranks, answer) in answers.iter() {
         match answer {
             Answer::Table(table) if table.total > 0 && table.columns == first.columns => {
-                for row in &table.rows {
-                    let position = *positions.entry(row).or_insert_with(|| {
-                        rows.push((RankSet::default(), row));
-                        rows.len() - 1
-                    });
-                    rows[position].0 |= ranks;
-                }
+                table.rows.iter().for_each(|row| *rows.entry(row).or_default() |= ranks);
                 others.extend(extent(table).map(|extent| (ranks.clone(), (extent, false))));
             }
             _ => others.add(ranks, (super::text(answer, None), false)),
         }
     }
-    Some(Merged { first, rows, others })
+    Some(Merged { first, rows: rows.into_iter().map(|(row, ranks)| (ranks, row)).collect(), others })
 }
 
 pub fn merged(answers: &Groups<Answer>) -> Option<String> {

@@ -86,9 +86,12 @@ fn label(prompt: &str) -> String {
 }
 
 /// A line of a command's result. A reader that has seen enough, such as `head`, is no error.
-pub fn print(text: &str) {
+pub fn print(text: &str) -> Result<()> {
     use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{text}");
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(()),
+    }
 }
 
 /// Ctrl-C must not end the process while dialoguer has the echo or the cursor off.

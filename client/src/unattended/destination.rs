@@ -17,7 +17,7 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(settings: &Unattended) -> Result<Self> {
-        let run = dbg_server::environment::allocation().map_or(std::process::id().to_string(), |job| job.id);
+        let run = dbg_server::scheduler::allocation().map_or(std::process::id().to_string(), |job| job.id);
         let path = settings.output.clone().unwrap_or(format!("dbg-{run}.html").into());
         let format = Format::of(&path)
             .with_context(|| format!("the report {} must end in .html, .json or .txt", path.display()))?;

@@ -45,7 +45,7 @@ impl Recorder {
             version: format::VERSION,
             command: veil.command(command),
             folder: std::env::current_dir().unwrap_or_default().display().to_string(),
-            job: dbg_server::environment::allocation().map(|job| format!("{} job {}", job.scheduler, job.id)),
+            job: dbg_server::scheduler::allocation().map(|job| format!("{} job {}", job.scheduler, job.id)),
             ..Report::default()
         };
         Self {

@@ -256,7 +256,7 @@ impl Watchman {
     async fn hold(&mut self) -> bool {
         let (time, mut has_come) = (self.settings.hold.unwrap_or_default(), false);
         if !time.is_zero() {
-            let job = dbg_server::environment::allocation().map(|job| format!(" --job {}", job.id)).unwrap_or_default();
+            let job = dbg_server::scheduler::allocation().map(|job| format!(" --job {}", job.id)).unwrap_or_default();
             say(&format!(
                 "The job is held for {}. Join it with `dbg listen PROFILE{job}`.",
                 humantime::format_duration(time)

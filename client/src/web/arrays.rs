@@ -14,7 +14,6 @@ use crate::show::rows::brief;
 
 const POINTS: u16 = 400;
 const SIDE: u8 = 96;
-const BINS: u8 = 48;
 /// So many ranks get a line.
 const LINES: usize = 8;
 
@@ -27,35 +26,25 @@ pub enum Chart {
 }
 
 pub async fn draw(hub: &Hub, stopped: &RankSet, expression: String, chart: Chart) -> Result<Value> {
-    let ask = async |ranks: &RankSet, view| {
-        let answers = hub.look(ranks, Query::Summary { expression: expression.clone(), view }).await?;
-        let all = overall(&answers).with_context(|| {
-            refusal(&answers).err().map_or("no rank in focus is stopped".into(), |cause| cause.to_string())
-        })?;
-        anyhow::Ok((answers, all))
-    };
     let (drawn, view) = match chart {
         Chart::Lines => (stopped.iter().take(LINES).collect(), View::Line(POINTS)),
         Chart::Map => (stopped.first().into_iter().collect(), View::Map(SIDE)),
-        Chart::Histogram => {
-            let Figures { min: low, max: high, .. } = ask(stopped, View::Line(1)).await?.1.figures;
-            (stopped.clone(), View::Histogram { low, high, bins: BINS })
-        }
+        Chart::Histogram => (stopped.clone(), View::Histogram),
     };
-    let (answers, all) = ask(&drawn, view).await?;
-    let mut bins = vec![0u64; if let Chart::Histogram = chart { BINS.into() } else { 0 }];
-    for (ranks, own) in summaries(&answers) {
-        let add = |(sum, count): (&mut u64, &u64)| *sum = sum.saturating_add(count.saturating_mul(ranks.len().into()));
-        bins.iter_mut().zip(&own.bins).for_each(add);
-    }
+    let answers = hub.look(&drawn, Query::Summary { expression, view }).await?;
+    let all = overall(&answers).with_context(|| {
+        refusal(&answers).err().map_or("no rank in focus is stopped".into(), |cause| cause.to_string())
+    })?;
+    let [low, high] =
+        if view == View::Histogram { all.histogram.edges() } else { [all.figures.min.0, all.figures.max.0] };
     let series = summaries(&answers).take(LINES).map(|(ranks, own)| {
         let cell = |cell: &Figures| json!({"bad": cell.bad(), "values": (cell.finite > 0).then_some([cell.min, cell.mean, cell.max])});
         json!({"label": brief(ranks), "subscripts": own.subscripts, "columns": own.columns, "cells": Value::from_iter(own.cells.iter().map(cell))})
     });
     let silent = refusal(&answers).err().map(|cause| format!("\n{cause}")).unwrap_or_default();
     Ok(json!({
-        "text": format!("[{}] {}{silent}", brief(&drawn), words(&all)), "low": all.figures.min, "high": all.figures.max,
-        "series": Value::from_iter(series), "bins": bins,
+        "text": format!("[{}] {}{silent}", brief(&drawn), words(&all)), "low": low, "high": high,
+        "series": Value::from_iter(series), "bins": all.histogram.counts(),
     }))
 }
 

@@ -9,8 +9,9 @@ use dbg_protocol::Rank;
 use dbg_protocol::job::Attach;
 use procfs::process::{MMapPath, Process};
 
-use crate::environment::{host_name, pbs_number};
+use crate::environment::host_name;
 use crate::program::refusal::why_untraceable;
+use crate::scheduler::Membership;
 use crate::{launcher, program};
 
 struct Candidate {
@@ -55,11 +56,8 @@ pub fn ranks(target: &Attach) -> Result<BTreeMap<Rank, i32>> {
         Attach::Job(id) => {
             let members: Vec<_> = ranked().filter(|process| process.is_in_job(id)).collect();
             // A launcher that reaches PBS's nodes by ssh does not pass the job's id on.
-            let of_no_job = |process: &&Candidate| {
-                ["SLURM_JOB_ID", "PBS_JOBID"].iter().all(|name| process.variable(name).is_none())
-            };
-            if members.is_empty() && std::env::var_os("SLURM_JOB_ID").is_none() {
-                ranked().filter(of_no_job).collect()
+            if members.is_empty() && !Membership::own().is_some_and(|own| own.is_slurm()) {
+                ranked().filter(|process| process.job().is_none()).collect()
             } else {
                 members
             }
@@ -137,11 +135,12 @@ impl Candidate {
             || self.words.iter().take(1 + usize::from(interpreted)).any(|word| program::file_name(word) == name)
     }
 
+    fn job(&self) -> Option<Membership> {
+        Membership::of(|name| self.variable(name))
+    }
+
     fn is_in_job(&self, id: &str) -> bool {
-        match self.variable("SLURM_JOB_ID") {
-            Some(job) => id == job || self.variable("SLURM_STEP_ID").is_some_and(|step| id == format!("{job}.{step}")),
-            None => self.variable("PBS_JOBID").is_some_and(|job| pbs_number(job) == pbs_number(id)),
-        }
+        self.job().is_some_and(|job| job.is_named(id, self.variable("SLURM_STEP_ID")))
     }
 
     fn has_mpi(&self) -> bool {

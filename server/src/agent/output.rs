@@ -74,21 +74,25 @@ impl Pumps {
     }
 
     /// Completes when all that the rank has written so far is on its way to the session.
-    pub fn drain(&self, rank: Rank) -> impl Future<Output = ()> + use<> {
+    pub fn drain(&self, rank: Rank) -> impl Future<Output = bool> + use<> {
+        self.drain_within(rank, DRAIN_TIMEOUT)
+    }
+
+    /// Tells whether that was time enough.
+    fn drain_within(&self, rank: Rank, patience: Duration) -> impl Future<Output = bool> + use<> {
         let request = |drain: &UnboundedSender<_>| {
             let (done, wait) = oneshot::channel();
             let _ = drain.send(done);
             wait
         };
         let waits = futures_util::future::join_all(self.drains.get(&rank).into_iter().flatten().map(request));
-        async { drop(timeout(DRAIN_TIMEOUT, waits).await) }
+        async move { timeout(patience, waits).await.is_ok() }
     }
 
     /// Before a stop is told. If the launcher does not read, many ranks must not each take the whole wait.
     pub async fn drain_in_turn(&mut self, rank: Rank) {
         let is_stuck = self.stuck_at.is_some_and(|time| time.elapsed() < DRAIN_TIMEOUT);
-        let patience = if is_stuck { DRAIN_TIMEOUT / 50 } else { DRAIN_TIMEOUT * 9 / 10 };
-        if timeout(patience, self.drain(rank)).await.is_err() {
+        if !self.drain_within(rank, if is_stuck { DRAIN_TIMEOUT / 50 } else { DRAIN_TIMEOUT }).await {
             self.stuck_at = Some(Instant::now());
         }
     }

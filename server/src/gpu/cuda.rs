@@ -64,7 +64,7 @@ pub fn check_pair(debugger: &Tool, server: &Tool) -> Result<()> {
 
 /// The names of the node's GPUs, or `None` if nothing tells.
 pub async fn list_gpus(variables: &Variables) -> Option<Vec<String>> {
-    let listing = crate::allocation::ask(tool::find("nvidia-smi", variables)?.to_str()?, &["-L"]).await?;
+    let listing = crate::environment::ask(tool::find("nvidia-smi", variables)?.to_str()?, &["-L"]).await?;
     let name = |line: &str| Some(line.strip_prefix("GPU ")?.split_once(": ")?.1.split(" (UUID").next()?.to_owned());
     Some(listing.lines().filter_map(name).collect())
 }

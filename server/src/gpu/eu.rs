@@ -13,9 +13,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
 
 use super::tenants::other_work;
-use crate::allocation::Nodes;
 use crate::environment::host_name;
 use crate::role;
+use crate::scheduler::nodes::Nodes;
 
 /// Below a card's folder: those of i915, of Xe, and of Xe's preliminary interface.
 const FILES: [&str; 3] = ["prelim_enable_eu_debug", "device/enable_eudebug", "device/prelim_enable_eudebug"];

@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 
 use procfs::process::{FDTarget, Process};
 
-use crate::allocation::ask;
-use crate::environment::{self, host_name};
+use crate::scheduler::Membership;
+use crate::scheduler::queries::other_slurm_job;
 
 /// Lower user ids are the system's.
 const FIRST_USER: u32 = 1000;
@@ -14,7 +14,8 @@ const NOBODY: u32 = 65534;
 
 /// Some work that is not this job's, in words. `own` are processes of this job; their descendants are too.
 pub async fn other_work(own: &[i32]) -> Option<String> {
-    other_process(own).or(other_slurm_job().await)
+    // Sites may hide other users' processes.
+    other_process(own).or(other_slurm_job().await.map(|job| format!("Slurm job {job} runs there too")))
 }
 
 fn other_process(own: &[i32]) -> Option<String> {
@@ -44,10 +45,8 @@ fn other_process(own: &[i32]) -> Option<String> {
 
 fn other_job(process: &Process) -> Option<String> {
     let variables = process.environ().ok()?;
-    let differs = |name: &&str| {
-        variables.get(OsStr::new(name)).cloned().filter(|id| std::env::var_os(name).is_some_and(|own| own != *id))
-    };
-    ["SLURM_JOB_ID", "PBS_JOBID"].iter().find_map(differs).map(|id| format!("belongs to job {}", id.display()))
+    let its = Membership::of(|name| variables.get(OsStr::new(name))?.to_str())?;
+    (its != Membership::own()?).then(|| format!("belongs to job {}", its.id))
 }
 
 fn uses_gpu(process: &Process) -> bool {
@@ -59,12 +58,4 @@ fn uses_gpu(process: &Process) -> bool {
 fn is_service(process: &Process) -> bool {
     let groups = std::fs::read_to_string(format!("/proc/{}/cgroup", process.pid)).unwrap_or_default();
     groups.contains("/system.slice/") && !["slurm", "pbs", "job", "ssh"].iter().any(|word| groups.contains(word))
-}
-
-/// Sites may hide other users' processes.
-async fn other_slurm_job() -> Option<String> {
-    let own = environment::allocation().filter(|job| job.scheduler == "Slurm")?.id;
-    let node = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| host_name());
-    let jobs = ask("squeue", &["--noheader", "--states=running", "--nodelist", &node, "--format=%A"]).await?;
-    jobs.lines().find(|&job| job != own).map(|job| format!("Slurm job {job} runs there too"))
 }

@@ -6,6 +6,8 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, ChildStdin};
 
 use crate::environment::{Variables, host_name, search_path};
 use crate::program::elf;
@@ -67,4 +69,15 @@ impl Tool {
         let is_version = |word: &&str| word.contains('.') && word.split('.').all(|part| part.parse::<u32>().is_ok());
         self.banner.split_whitespace().find(is_version).unwrap_or("of unknown version")
     }
+}
+
+/// Starts a debugger, with its two output streams as one. Dropping the child kills it.
+pub(crate) fn spawn(mut command: tokio::process::Command) -> Result<(Child, ChildStdin, pipe::Receiver)> {
+    let (reader, writer) = std::io::pipe()?;
+    // In a group of its own, it gets no signal that was meant for the job.
+    command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0).kill_on_drop(true);
+    let mut child =
+        command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
+    let input = child.stdin.take().expect("it is piped");
+    Ok((child, input, pipe::Receiver::from_owned_fd(reader.into())?))
 }

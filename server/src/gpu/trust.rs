@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::allocation::ask;
+use crate::environment::ask;
 
 const STICKY: u32 = 0o1000;
 

@@ -68,7 +68,7 @@ impl Findings {
             match options.debugger.is_some() || options.engine == Some(Engine::Gdb) {
                 true => self.lack(tool::not_found(names[0])),
                 false => self.warnings.push(format!(
-                    "containers and calls cannot be evaluated if the nodes lack gdb too: {}",
+                    "calls and some other expressions cannot be evaluated if the nodes lack gdb too: {}",
                     tool::not_found("gdb")
                 )),
             }

@@ -17,10 +17,11 @@ use crate::endian::{word_of, words_of};
 use crate::environment::Variables;
 use crate::symbols::Object;
 
-const EM_CUDA: u64 = 190;
-const OWN_MACHINE: u64 = if cfg!(target_arch = "aarch64") { 183 } else { 62 };
+const OWN_MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
 /// Where `elf_prstatus` has the signal, the thread's id and the registers.
 const STATUS: [usize; 3] = [12, 32, 112];
+/// Where `elf_prpsinfo` has the process's id.
+const INFO_PID: usize = 24;
 /// The kernel allows a quarter of the stack, which is 8 MiB by default.
 const MAX_ENVIRONMENT: u64 = 2 << 20;
 
@@ -70,10 +71,10 @@ pub struct CoreThread {
 impl Dump {
     pub fn open(path: &Path, program: Option<&Path>) -> Result<Self> {
         let bytes = crate::sys::map(path)?;
-        let header = elf::FileHeader64::<Le>::parse(&*bytes).ok().filter(|_| word_of(&bytes[16..18]) == 4);
+        let header = elf::FileHeader64::<Le>::parse(&*bytes).ok().filter(|header| header.e_type(Le) == elf::ET_CORE);
         let header = header.context("it is no core file of a 64-bit process; unpack one that is compressed")?;
-        match word_of(&bytes[18..20]) {
-            EM_CUDA => Ok(Self::Cuda { core: std::path::absolute(path)?, program: program.map(Into::into) }),
+        match header.e_machine(Le) {
+            elf::EM_CUDA => Ok(Self::Cuda { core: std::path::absolute(path)?, program: program.map(Into::into) }),
             OWN_MACHINE => Ok(Self::Host(Core::read_from(path, header, &bytes, program)?.into())),
             _ => bail!("it is of another processor than this one; open it on the cluster, with --profile"),
         }
@@ -100,7 +101,7 @@ impl Core {
             }
             for note in part.notes(Le, bytes).ok().context(CUT)?.into_iter().flatten() {
                 let note = note.ok().context(CUT)?;
-                core.take_note(note.n_type(Le).0, note.desc());
+                core.take_note(note.n_type(Le), note.desc());
             }
         }
         ensure!(!core.threads.is_empty(), CUT);
@@ -118,19 +119,19 @@ impl Core {
         Ok(core)
     }
 
-    fn take_note(&mut self, kind: u32, bytes: &[u8]) -> Option<()> {
+    fn take_note(&mut self, kind: elf::NoteType, bytes: &[u8]) -> Option<()> {
         let number = |at: usize, size: usize| Some(word_of(bytes.get(at..at + size)?) as i32);
         match kind {
-            1 => {
+            elf::NT_PRSTATUS => {
                 self.signal = if self.threads.is_empty() { number(STATUS[0], 2)? } else { self.signal };
                 let registers = words_of(bytes.get(STATUS[2]..)?);
                 self.threads.push(CoreThread { tid: number(STATUS[1], 4)?, registers, vectors: Vec::new() });
             }
             // The second is longer, and starts as the first does.
-            2 | 0x202 => self.threads.last_mut()?.vectors = words_of(bytes),
-            3 => self.pid = number(24, 4)?,
-            6 => self.auxiliary_vector = bytes.into(),
-            0x4649_4c45 => {
+            elf::NT_FPREGSET | elf::NT_X86_XSTATE => self.threads.last_mut()?.vectors = words_of(bytes),
+            elf::NT_PRPSINFO => self.pid = number(INFO_PID, 4)?,
+            elf::NT_AUXV => self.auxiliary_vector = bytes.into(),
+            elf::NT_FILE => {
                 let words = words_of(bytes);
                 let (&[count, page], rows) = words.split_first_chunk()?;
                 let names = bytes.get((count as usize).checked_mul(24)?.checked_add(16)?..)?.split(|&byte| byte == 0);

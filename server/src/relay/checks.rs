@@ -51,7 +51,10 @@ async fn version(debugger: Option<&str>, variables: &Variables) -> Result<String
     let name = debugger.unwrap_or("gdb");
     let Some(path) = tool::find(name, variables) else {
         anyhow::ensure!(debugger.is_none(), tool::not_found(name));
-        return Ok(format!("dbg's own engine needs none, but containers and calls do: {}", tool::not_found(name)));
+        return Ok(format!(
+            "dbg's own engine needs none, but calls and some other expressions do: {}",
+            tool::not_found(name)
+        ));
     };
     let tool = Tool::examine(path, variables).await;
     let tool = tool.map_err(|error| anyhow::anyhow!("{error:#}; name another with `dbg profile edit --debugger`"))?;

@@ -119,7 +119,7 @@ fn helper(site: &Site, variables: environment::Variables, arguments: &[&str]) ->
 }
 
 async fn host_debuggers(site: &Site) -> Result<Vec<String>> {
-    Ok(vec![debuggers::launch(environment::after_setup(&site.setup).await?).await?])
+    Ok(vec![debuggers::service::launch(environment::after_setup(&site.setup).await?).await?])
 }
 
 /// A simulator that listens only on its node's loopback address is reached by ssh.

@@ -38,7 +38,7 @@ pub type Tail = Arc<Mutex<VecDeque<String>>>;
 impl Session {
     pub async fn begin(self: Arc<Self>, acceptance: Acceptance) {
         let (mode, plan) = (self.job.borrow().node_setup.mode, self.plan());
-        let options = acceptance.choices.or(self.offer.options.clone()).or(acceptance.defaults);
+        let options = acceptance.choices.unwrap_or(self.offer.options.clone().or(acceptance.defaults));
         let mut node_setup = NodeSetup { options, mode, ..NodeSetup::default() };
         if let Target::Attach(target, _) = &plan.target {
             node_setup.attach = Some(target.clone());

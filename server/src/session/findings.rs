@@ -114,6 +114,7 @@ impl Session {
     }
 
     pub async fn examine(&self, samples: u32, with_stacks: bool) -> Finding {
+        let _turn = self.examination.lock().await;
         let mut evidence = {
             let run = &self.job.borrow().run;
             let hosts = run.nodes.iter().map(|node| (node.ranks.clone(), node.host.clone())).collect();
@@ -134,7 +135,11 @@ impl Session {
             .await;
         }
         let mut finding = evidence.judge();
-        if !finding.verdict.is_deadlock && !finding.unsettled.is_zero() {
+        // A moment in the kernel makes a wait young again, so it may take a second time.
+        for _ in 0..2 {
+            if finding.verdict.is_deadlock || finding.unsettled.is_zero() {
+                break;
+            }
             self.look_again(&mut evidence, finding.unsettled).await;
             finding = evidence.judge();
         }

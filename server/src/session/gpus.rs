@@ -16,9 +16,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::Session;
 use super::job::Job;
 use crate::Locked;
-use crate::allocation::Nodes;
 use crate::debuggers;
 use crate::gpu::eu;
+use crate::scheduler::nodes::Nodes;
 
 /// Ample for a node to reset its cards.
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,8 +39,9 @@ impl Session {
         if self.local && matches!(need, Need::DebuggerHost) {
             let session = self.clone();
             tokio::spawn(async move {
-                let launched =
-                    debuggers::launch(std::env::vars_os().collect()).await.map_err(|error| format!("{error:#}"));
+                let launched = debuggers::service::launch(std::env::vars_os().collect())
+                    .await
+                    .map_err(|error| format!("{error:#}"));
                 session.provide(Provisions { debugger_host: Some(launched), gpu: None }).await;
             });
         }

@@ -11,11 +11,11 @@ use dbg_protocol::agent::NodeSetup;
 use dbg_protocol::job::{Attach, Options};
 
 use super::{Launch, Work};
-use crate::allocation::Nodes;
 use crate::environment::{self, Variables, search_path};
 use crate::launcher::{self, Line, table};
 use crate::net::door::{Invitation, Reach};
 use crate::program::checks::Findings;
+use crate::scheduler::nodes::Nodes;
 use crate::ticket::Ticket;
 use crate::{program, role, sys};
 

@@ -88,6 +88,8 @@ struct Session {
     tunnels: Mutex<gpus::Tunnels>,
     /// Keeps the debugger host alive.
     claim: tokio::sync::Mutex<Option<Pipe>>,
+    /// Taken to examine the ranks, since the halts of one examination would spoil the evidence of another.
+    examination: tokio::sync::Mutex<()>,
 }
 
 /// Returns the status to exit with: the launcher's, if the program ran to its end.
@@ -128,7 +130,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
     if !local && given_id.is_none() {
         Records::start_log(&id);
     }
-    tracing::info!("session {id} runs on {}, in {:?}", environment::host_name(), environment::allocation());
+    tracing::info!("session {id} runs on {}, in {:?}", environment::host_name(), crate::scheduler::allocation());
     let offer = Offer {
         id,
         card: card::name(&door.invitation).into(),
@@ -138,7 +140,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into(),
         ranks: plan.count(),
         options,
-        allocation: environment::allocation(),
+        allocation: crate::scheduler::allocation(),
         launched: given_id.is_some(),
         started: false,
         attended: false,
@@ -157,6 +159,7 @@ pub async fn serve(work: Work, options: Options, mut front: Front) -> Result<i32
         clients: TaskTracker::new(),
         tunnels: Default::default(),
         claim: Default::default(),
+        examination: Default::default(),
     });
     match front {
         Front::Local { client, .. } | Front::Remote { client, .. } => {

@@ -10,7 +10,7 @@ use super::control::Tail;
 use super::job::Job;
 use super::launch::Target;
 use crate::Locked;
-use crate::allocation::Nodes;
+use crate::scheduler::nodes::Nodes;
 use crate::submit::scheduler::Scheduler;
 
 /// A start in which no rank has arrived for this long is reported.

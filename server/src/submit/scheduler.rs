@@ -2,8 +2,9 @@
 
 use dbg_protocol::launch::LaunchType;
 
-use crate::allocation::{ask_with, pbs_field};
 use crate::environment::Variables;
+use crate::environment::ask_with;
+use crate::scheduler::queries::pbs_field;
 
 #[derive(Clone, Copy)]
 pub enum Scheduler {

@@ -123,7 +123,6 @@ pub fn debug_register(pid: i32, number: usize, new: Option<u64>) -> io::Result<u
 }
 
 /// Reads or writes memory as the process itself could, which `/proc/PID/mem` goes beyond.
-#[cfg(target_arch = "x86_64")]
 pub fn access(pid: i32, address: u64, bytes: &mut [u8], write: bool) -> bool {
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), ..local };

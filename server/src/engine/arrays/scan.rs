@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::answer::Answer;
-use dbg_protocol::array::{Element, Figures, Summary, View};
+use dbg_protocol::array::{Element, Figures, Real, Summary, View};
 
 use super::{Axis, Layout, NO_NUMBERS, Number};
 
@@ -58,18 +58,37 @@ fn moduli(parts: &[impl Value]) -> Vec<f64> {
     parts.as_chunks().0.iter().map(|pair: &[_; 2]| modulus(pair.map(Value::real))).collect()
 }
 
+fn finite(values: &[impl Value]) -> impl Iterator<Item = f64> {
+    values.iter().map(|value| value.real()).filter(|value| value.is_finite())
+}
+
+/// The least, the greatest and the sum. Several lanes let the processor take several numbers at once.
+fn extremes_and_sum(values: &[impl Value]) -> [f64; 3] {
+    const LANES: usize = 4;
+    let [mut mins, mut maxes, mut sums] = [f64::INFINITY, f64::NEG_INFINITY, 0.0].map(|start| [start; LANES]);
+    let mut take = |lane: usize, value: f64| {
+        mins[lane] = if value < mins[lane] { value } else { mins[lane] };
+        maxes[lane] = if value > maxes[lane] { value } else { maxes[lane] };
+        sums[lane] += value;
+    };
+    let (rows, rest) = values.as_chunks::<LANES>();
+    rows.iter().for_each(|row| (0..LANES).for_each(|lane| take(lane, row[lane].real())));
+    rest.iter().for_each(|value| take(0, value.real()));
+    [mins.into_iter().fold(mins[0], f64::min), maxes.into_iter().fold(maxes[0], f64::max), sums.iter().sum()]
+}
+
 fn figures(values: &[impl Value]) -> Figures {
-    let finite = || values.iter().map(|value| value.real()).filter(|value| value.is_finite());
-    let (mut count, mut min, mut max, mut sum) = (0, f64::INFINITY, f64::NEG_INFINITY, 0.0);
-    for value in finite() {
-        (count, sum) = (count + 1, sum + value);
-        (min, max) = (if value < min { value } else { min }, if value > max { value } else { max });
+    let (mut count, [mut min, mut max, mut sum]) = (values.len(), extremes_and_sum(values));
+    // Only then can there be a NaN or an infinity.
+    if !sum.is_finite() {
+        let finite = Vec::from_iter(finite(values));
+        (count, [min, max, sum]) = (finite.len(), extremes_and_sum(&finite));
     }
-    let bad = values.len() as u64 - count;
+    let bad = (values.len() - count) as u64;
     let nans = if bad == 0 { 0 } else { values.iter().filter(|value| value.real().is_nan()).count() as u64 };
-    let mean = if sum.is_finite() { sum / count as f64 } else { finite().map(|value| value / count as f64).sum() };
+    let mean = if sum.is_finite() { sum / count as f64 } else { finite(values).map(|own| own / count as f64).sum() };
     let [min, max, mean] = if count == 0 { [0.0; 3] } else { [min, max, mean.clamp(min, max)] }.map(Into::into);
-    Figures { finite: count, nans, infinities: bad - nans, min, max, mean }
+    Figures { finite: count as u64, nans, infinities: bad - nans, min, max, mean }
 }
 
 impl Scan {
@@ -94,7 +113,7 @@ impl Scan {
             (View::Line(cells), _) => ([count, 1], cells.into()),
             (View::Map(cells), [faster, slower]) => ([faster.length, slower.length], cells.into()),
             (View::Map(_), _) => bail!("a map needs two dimensions, as in a(:,:,1), a[0] or *p@columns@rows"),
-            (View::Histogram { .. }, _) => ([count, 1], 1),
+            (View::Histogram, _) => ([count, 1], 1),
         };
         let [columns, rows] = sides.map(|side| side.min(u64::max(most, 1)));
         let summary = Summary {
@@ -103,7 +122,6 @@ impl Scan {
             is_complex: matches!(layout.element, Number::Complex(_)),
             cells: vec![Figures::default(); (columns * rows) as usize],
             columns: columns as u16,
-            bins: vec![0; if let View::Histogram { bins, .. } = view { bins.into() } else { 0 }],
             ..Summary::default()
         };
         Ok(Self { layout, runs, extent, count, done: 0, view, sides, summary, gathered: Vec::new() })
@@ -188,22 +206,22 @@ impl Scan {
         match &mut summary.extremes {
             _ if all.finite == 0 => {}
             Some([min, max]) => {
-                if let Some(new) = (all.min <= min.key.0).then(least).flatten().filter(|new| new.key < min.key) {
+                // Of equal reals, only large integers can differ.
+                let may_tie = |own: Real, known: &Element| own == known.key.0 && own.abs() >= (1u64 << 53) as f64;
+                let (may_be_less, may_be_more) =
+                    (all.min < min.key.0 || may_tie(all.min, min), all.max > max.key.0 || may_tie(all.max, max));
+                if let Some(new) = may_be_less.then(least).flatten().filter(|new| new.key < min.key) {
                     *min = new;
                 }
-                if let Some(new) = (all.max >= max.key.0).then(most).flatten().filter(|new| new.key > max.key) {
+                if let Some(new) = may_be_more.then(most).flatten().filter(|new| new.key > max.key) {
                     *max = new;
                 }
             }
             none => *none = least().zip(most()).map(Into::into),
         }
         summary.figures.add(&all, 1);
-        if let View::Histogram { low, high, bins: bins @ 1.. } = self.view {
-            let (low, high) = (low.0, high.0);
-            for value in values.iter().map(|value| value.real()).filter(|value| (low..=high).contains(value)) {
-                let share = (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0);
-                summary.bins[((share * f64::from(bins)) as usize).min(usize::from(bins) - 1)] += 1;
-            }
+        if self.view == View::Histogram && all.finite > 0 {
+            summary.histogram.count([all.min.0, all.max.0], values.iter().map(|value| value.real()));
         }
     }
 

@@ -74,7 +74,7 @@ pub struct Gdb {
 impl Gdb {
     /// Returns once gdb answers. A notice on `abandon` interrupts the command that is running then.
     pub async fn start(command: Command, abandon: Arc<Notify>) -> Result<Self> {
-        let (child, input, output) = debuggers::spawn(command)?;
+        let (child, input, output) = crate::gpu::tool::spawn(command)?;
         Self::greet(Process::Here(child), Box::new(input), Box::new(output), abandon).await
     }
 

@@ -76,12 +76,8 @@ impl Debuggee {
 
     /// The declared type of an array may leave them open.
     async fn with_bounds(&mut self, type_name: String, expression: &str) -> Result<String> {
-        if type_name.contains("[variable length]") {
-            return Ok(optional(self.type_of(expression, false).await)?.unwrap_or(type_name));
-        }
-        let Some((element, _)) = type_name.split_once(" (:") else { return Ok(type_name) };
-        let whole = optional(self.type_of(expression, true).await)?.unwrap_or_default();
-        Ok(whole.rsplit_once(" (").map_or(type_name.clone(), |(_, bounds)| format!("{element} ({bounds}")))
+        let is_open = type_name.contains("[variable length]") || type_name.contains(" (:");
+        Ok(if is_open { optional(self.type_of(expression, false).await)?.unwrap_or(type_name) } else { type_name })
     }
 
     async fn is_fortran(&mut self) -> Result<bool> {

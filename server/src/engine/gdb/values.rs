@@ -101,8 +101,10 @@ impl Debuggee {
     pub async fn type_of(&mut self, expression: &str, expand: bool) -> Result<String> {
         let mut text = self.ask_about(if expand { "ptype" } else { "whatis" }, expression).await?;
         // Only `ptype` reads the bounds of a Fortran array from its descriptor.
-        if !expand && text.contains("(:") {
-            text = self.ask_console(&format!("ptype {expression}")).await?;
+        if let Some((element, _)) = text.split_once(" (:").filter(|_| !expand)
+            && let Some((_, bounds)) = self.ask_console(&format!("ptype {expression}")).await?.rsplit_once(" (")
+        {
+            text = format!("{element} ({bounds}");
         }
         Ok(text.trim().trim_start_matches("type = ").to_owned())
     }

@@ -153,7 +153,13 @@ impl Debuggee<'_> {
                 Ok(Answer::Done)
             }
             Action::Pause | Action::Abandon | Action::Resume(_) => Ok(Answer::Done),
-            Action::Observe(observation) => self.post.observer.answer(self.post.rank, &observation, &mut self.tracee),
+            Action::Observe(observation) => {
+                // Threads that the last action has halted would seem to be held by someone else.
+                if was_running {
+                    self.tracee.resume();
+                }
+                self.post.observer.answer(self.post.rank, &observation, &mut self.tracee)
+            }
             Action::ListBreakpoints => Ok(self.breakpoints.list()),
             Action::Set(Setting::Signal(rule)) => self.tracee.signals.handle(&rule).map(Answer::Text),
             Action::Set(Setting::Cuda { .. }) => Ok(crate::engine::words::without_cuda()),

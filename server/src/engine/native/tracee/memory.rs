@@ -9,6 +9,10 @@ use std::sync::Arc;
 
 use crate::engine::native::cpu;
 use crate::program::core::Core;
+use crate::sys::ptrace;
+
+/// The file copies each page twice, which tells from this size on.
+const BULK: usize = 64 << 10;
 
 type Code = [u8; cpu::TRAP.len()];
 
@@ -21,21 +25,24 @@ pub struct Memory {
 }
 
 enum Store {
-    Process(File),
+    Process(File, i32),
     Core(Arc<Core>),
 }
 
 impl FileExt for Store {
     fn read_at(&self, bytes: &mut [u8], address: u64) -> io::Result<usize> {
         match self {
-            Self::Process(file) => file.read_at(bytes, address),
+            Self::Process(_, pid) if bytes.len() >= BULK && ptrace::access(*pid, address, bytes, false) => {
+                Ok(bytes.len())
+            }
+            Self::Process(file, _) => file.read_at(bytes, address),
             Self::Core(core) => Ok(core.read(bytes, address)),
         }
     }
 
     fn write_at(&self, bytes: &[u8], address: u64) -> io::Result<usize> {
         match self {
-            Self::Process(file) => file.write_at(bytes, address),
+            Self::Process(file, _) => file.write_at(bytes, address),
             Self::Core(_) => Err(io::ErrorKind::ReadOnlyFilesystem.into()),
         }
     }
@@ -62,7 +69,7 @@ fn open(pid: i32) -> io::Result<File> {
 
 impl Memory {
     pub fn of(pid: i32) -> io::Result<Self> {
-        Ok(Self { file: Store::Process(open(pid)?), traps: BTreeMap::new(), retired: BTreeMap::new() })
+        Ok(Self { file: Store::Process(open(pid)?, pid), traps: BTreeMap::new(), retired: BTreeMap::new() })
     }
 
     pub fn of_core(core: Arc<Core>) -> Self {

@@ -5,7 +5,7 @@ use crate::engine::native::cpu::{self, Flow};
 use crate::sys::ptrace::{self, Event};
 
 impl Tracee {
-    pub(super) fn resume(&mut self) {
+    pub fn resume(&mut self) {
         while self.backlog.is_empty()
             && let Some(thread) = self.threads.iter_mut().find(|thread| thread.seen.is_some())
         {

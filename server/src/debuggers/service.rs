@@ -1,51 +1,29 @@
-//! The debugger host: a process on the login node that runs cuda-gdb for nodes that lack it.
-//!
-//! It belongs to one session and ends with it, whatever becomes of the relay that started it.
-//! Each pipe to it starts with one request.
+//! The debugger host itself. It belongs to one session and ends with it, whatever becomes of the relay that started it.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use dbg_protocol::frame::{self, Duplex, Link, Pipe};
+use anyhow::{Context, Result};
+use dbg_protocol::frame::{self, Link, Pipe};
 use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
 use rustix::process::Signal;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
-use tokio::process::{Child, ChildStdin, Command};
+use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::Locked;
+use super::{Request, splice, stamp};
 use crate::environment::Variables;
 use crate::gpu::tool::{self, Tool};
-use crate::net::door::{Door, Invitation, Reach};
-use crate::{role, sys};
+use crate::net::door::{Door, Reach};
+use crate::{Locked, role, sys};
 
 /// How long it waits for the session to claim it.
 const UNCLAIMED: Duration = Duration::from_secs(60);
-
-#[derive(Serialize, Deserialize)]
-enum Request {
-    /// From the session. The host ends when this pipe does.
-    Claim,
-    Find(String),
-    /// Answered by the file's stamp.
-    Look(PathBuf),
-    /// Answered by a process id; then the pipe is the debugger's streams.
-    Start(PathBuf, Vec<String>),
-    Interrupt(u32),
-    /// Answered by the path of a private socket; then the pipe leads to the one debugger that connects there.
-    Socket,
-}
-
-type Stamp = Option<(u64, SystemTime)>;
 
 /// Starts a host with this environment, and returns its invitation.
 pub async fn launch(variables: Variables) -> Result<String> {
@@ -108,7 +86,7 @@ impl Service {
             Request::Start(program, arguments) => {
                 let mut command = Command::new(program);
                 command.args(arguments);
-                let (child, input, output) = match spawn(command) {
+                let (child, input, output) = match tool::spawn(command) {
                     Ok(started) => started,
                     Err(error) => return Ok(reply::<u32>(link, Err(error)).await?.shutdown().await?),
                 };
@@ -140,71 +118,4 @@ async fn reply<T: Serialize>(link: Link<Request, ()>, result: Result<T>) -> Resu
     let mut link: Link<(), _> = frame::relink(link);
     link.send(result.map_err(|error| format!("{error:#}"))).await?;
     Ok(frame::unframe(link))
-}
-
-/// Such a process, as engines know it: they get pipes from it, and see nothing of the network.
-#[derive(Clone, Deserialize)]
-pub(crate) struct Host(Invitation);
-
-impl Host {
-    pub fn name(&self) -> &str {
-        &self.0.host
-    }
-}
-
-async fn ask<T: DeserializeOwned>(host: &Host, request: Request) -> Result<(T, Pipe)> {
-    let mut link = frame::link::<Result<T, String>, _>(host.0.dial().await?);
-    link.send(request).await?;
-    let answer = frame::receive(&mut link).await?.map_err(|cause| anyhow!(cause))?;
-    Ok((answer, frame::unframe(link)))
-}
-
-/// The host lives until the returned pipe is shut down.
-pub async fn claim(invitation: &str) -> Result<Pipe> {
-    Ok(ask::<()>(&serde_json::from_str(invitation)?, Request::Claim).await?.1)
-}
-
-pub(crate) async fn find(host: &Host, name: &str) -> Result<Option<Tool>> {
-    Ok(ask(host, Request::Find(name.into())).await?.0)
-}
-
-/// Whether the host has the same file at this path.
-pub(crate) async fn sees(host: &Host, path: &Path) -> Result<bool> {
-    Ok(ask::<Stamp>(host, Request::Look(path.into())).await?.0 == stamp(path))
-}
-
-pub(crate) async fn start(host: &Host, program: &Path, arguments: Vec<String>) -> Result<(u32, Pipe)> {
-    ask(host, Request::Start(program.into(), arguments)).await
-}
-
-pub(crate) async fn interrupt(host: Host, pid: u32) {
-    let _ = ask::<()>(&host, Request::Interrupt(pid)).await;
-}
-
-pub(crate) async fn open_socket(host: &Host) -> Result<(String, Pipe)> {
-    ask(host, Request::Socket).await
-}
-
-fn stamp(path: &Path) -> Stamp {
-    path.metadata().ok().and_then(|metadata| Some((metadata.len(), metadata.modified().ok()?)))
-}
-
-/// Copies both ways until either side ends.
-pub(crate) async fn splice(one: &mut impl Duplex, other: &mut impl Duplex) {
-    let ((mut from_one, mut to_one), (mut from_other, mut to_other)) = (tokio::io::split(one), tokio::io::split(other));
-    tokio::select! {
-        _ = tokio::io::copy(&mut from_one, &mut to_other) => {}
-        _ = tokio::io::copy(&mut from_other, &mut to_one) => {}
-    }
-}
-
-/// Starts a debugger, with its two output streams as one. Dropping the child kills it.
-pub(crate) fn spawn(mut command: Command) -> Result<(Child, ChildStdin, pipe::Receiver)> {
-    let (reader, writer) = std::io::pipe()?;
-    // In a group of its own, it gets no signal that was meant for the job.
-    command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0).kill_on_drop(true);
-    let mut child =
-        command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
-    let input = child.stdin.take().expect("it is piped");
-    Ok((child, input, pipe::Receiver::from_owned_fd(reader.into())?))
 }

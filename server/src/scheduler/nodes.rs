@@ -7,7 +7,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use dbg_protocol::job::Attach;
 
-use crate::environment::{self, Variables, host_name, pbs_number};
+use super::queries::{pbs_hosts, pbs_listing, slurm_fields};
+use super::{Membership, PBS, SLURM, allocation, number, pbs_nodes};
+use crate::environment::{ask, host_name};
 
 pub enum Nodes {
     Here,
@@ -28,22 +30,18 @@ impl Nodes {
     pub async fn of(target: &Attach) -> Result<Self> {
         let Attach::Job(id) = target else { return Ok(Self::Here) };
         ensure!(id.starts_with(|first: char| first.is_ascii_digit()), "{id} is not a job's id");
-        let own = std::env::var("PBS_JOBID").is_ok_and(|own| pbs_number(&own) == pbs_number(id))
-            && std::env::var_os("SLURM_JOB_ID").is_none();
-        if let Some(hosts) = environment::pbs_nodes().filter(|_| own) {
+        let own = Membership::own().is_some_and(|own| own.scheduler == PBS && own.is_named(id, None));
+        if let Some(hosts) = pbs_nodes().filter(|_| own) {
             return Ok(Self::Pbs { hosts, inside: true });
         }
-        let job = id.split('.').next().unwrap_or(id);
-        if let Some(row) = ask("squeue", &["--noheader", "--jobs", job, "--format", "%T %D %A"]).await {
+        if let Some(row) = slurm_fields(number(id), "%T %D %A").await {
             let [state, count, job] = row.split_whitespace().collect::<Vec<_>>()[..] else {
                 bail!("{id} stands for several jobs; name one")
             };
             ensure!(state == "RUNNING", "job {id} is {}, not running", state.to_lowercase());
             return Ok(Self::Slurm { job: job.into(), count: count.parse()?, hosts: Vec::new() });
         }
-        // Several releases of PBS print JSON that is not valid, so this reads the plain listing.
-        let listing = ask("qstat", &["-f", id]).await;
-        let listing = listing.with_context(|| {
+        let listing = pbs_listing(id).await.with_context(|| {
             format!(
                 "neither squeue nor qstat on {} knows a job {id}; check the id, or use --pid or --name",
                 host_name()
@@ -55,8 +53,8 @@ impl Nodes {
 
     /// The nodes of the job that this process is in.
     pub fn own() -> Self {
-        match (environment::allocation(), environment::pbs_nodes()) {
-            (Some(job), _) if job.scheduler == "Slurm" => {
+        match (allocation(), pbs_nodes()) {
+            (Some(job), _) if job.scheduler == SLURM => {
                 Self::Slurm { job: job.id, count: job.nodes.unwrap_or(1) as usize, hosts: Vec::new() }
             }
             (job, Some(hosts)) => Self::Pbs { hosts, inside: job.is_some() },
@@ -79,7 +77,7 @@ impl Nodes {
             Self::Here => Vec::new(),
             Self::Pbs { hosts, .. } => hosts.iter().cloned().collect(),
             Self::Slurm { job, .. } => {
-                let list = ask("squeue", &["--noheader", "--jobs", job, "--format", "%N"]).await.unwrap_or_default();
+                let list = slurm_fields(job, "%N").await.unwrap_or_default();
                 ask("scontrol", &["show", "hostnames", &list])
                     .await
                     .unwrap_or_default()
@@ -132,35 +130,4 @@ impl Nodes {
             }
         }
     }
-}
-
-/// What a command prints, if it succeeds.
-pub async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
-    ask_with(&Variables::new(), program, arguments).await
-}
-
-pub async fn ask_with(variables: &Variables, program: &str, arguments: &[&str]) -> Option<String> {
-    let mut command = tokio::process::Command::new(program);
-    let output = command.args(arguments).envs(variables).stdin(Stdio::null()).kill_on_drop(true).output().await.ok()?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-        .filter(|text| output.status.success() && !text.is_empty())
-}
-
-/// From the listing of `qstat -f`, where long values go on in lines that start with a tab.
-pub fn pbs_field(listing: &str, name: &str) -> Option<String> {
-    listing
-        .replace("\n\t", "")
-        .lines()
-        .find_map(|line| Some(line.trim().strip_prefix(name)?.strip_prefix(" = ")?.into()))
-}
-
-/// From `exec_host = n1/0*4+n2/0*4`.
-fn pbs_hosts(listing: &str) -> Option<BTreeSet<String>> {
-    Some(
-        pbs_field(listing, "exec_host")?
-            .split('+')
-            .filter_map(|slot| slot.split('/').next())
-            .map(String::from)
-            .collect(),
-    )
 }
