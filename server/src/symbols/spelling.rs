@@ -196,7 +196,7 @@ impl Spelling {
             _ if entry.tag() == DW_TAG_base_type => entry.name()?.into(),
             Kind::Record { members, .. } if self.detail == Detail::Whole => {
                 let line = |member: &super::Member| {
-                    Some(format!("    {}\n", self.shallow().of_fortran(member.entry.type_of(), member.name?)?))
+                    Some(format!("    {}\n", self.shallow().of_fortran(member.own_type(), member.name?)?))
                 };
                 format!(
                     "Type {0}\n{1}End Type {0}",

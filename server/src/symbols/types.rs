@@ -1,6 +1,7 @@
 //! The types of plain values. Any other is `Kind::Other`.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 
 use gimli::{AttributeValue, Expression, constants::*};
 
@@ -52,6 +53,13 @@ pub struct Member {
     pub entry: Entry,
     /// Unknown for a virtual base and a bit field.
     pub offset: Option<u64>,
+    own_type: OnceLock<&'static Type>,
+}
+
+impl Member {
+    pub fn own_type(&self) -> &'static Type {
+        self.own_type.get_or_init(|| self.entry.type_of())
+    }
 }
 
 pub struct Dimension {
@@ -166,7 +174,7 @@ impl Entry {
                 if entry.has(DW_AT_data_member_location) { entry.number(DW_AT_data_member_location) } else { Some(0) };
             let offset = offset.filter(|_| !is_static && !entry.has(DW_AT_bit_size));
             is_plain &= offset.is_some() && entry.name().is_some() && !entry.has(DW_AT_artificial);
-            members.push(Member { name: entry.name(), entry, offset });
+            members.push(Member { name: entry.name(), entry, offset, own_type: OnceLock::new() });
         }
         let is_standard = |_: &&str| {
             let outer = Vec::from_iter(self.containers().map(|outer| outer.name()));
@@ -205,7 +213,7 @@ impl Type {
         let holds = |part: &Type| nested(|| part.holds_template()).unwrap_or(true);
         match &self.kind {
             Kind::Record { members, is_plain, .. } => {
-                !is_plain || members.iter().any(|member| holds(member.entry.type_of()))
+                !is_plain || members.iter().any(|member| holds(member.own_type()))
             }
             Kind::Array(_) => self.target().is_some_and(holds),
             _ => false,
@@ -228,7 +236,7 @@ impl Type {
                 Kind::Record { members, .. } => members
                     .iter()
                     .filter(|member| !member.entry.has(DW_AT_declaration))
-                    .all(|member| is_usual(&member.entry) && is_part_aligned(member.entry.type_of())),
+                    .all(|member| is_usual(&member.entry) && is_part_aligned(member.own_type())),
                 Kind::Array(_) => self.target().is_some_and(is_part_aligned),
                 kind => !matches!(kind, Kind::Other),
             }

@@ -108,7 +108,7 @@ impl Sight<'_> {
             "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
                 let table = self.member(value, "_M_h")?;
                 let first = self.bits(&self.member(&self.member(&table, "_M_before_begin")?, "_M_nxt")?)?;
-                let nodes = std::iter::successors(Some(first), |&node| self.tracee.memory.word(node));
+                let nodes = std::iter::successors(Some(first), |&node| self.cache.word(&self.tracee.memory, node));
                 let count = self.member(&table, "_M_element_count")?;
                 (table, count, Box::new(nodes.map(|node| node.wrapping_add(HASHED_ELEMENT))))
             }
@@ -196,7 +196,7 @@ impl Sight<'_> {
     }
 
     fn next_in_tree(&self, node: u64) -> Option<u64> {
-        let link = |node: u64, offset| self.tracee.memory.word(node.wrapping_add(offset));
+        let link = |node: u64, offset| self.cache.word(&self.tracee.memory, node.wrapping_add(offset));
         let chain =
             |first, offset| std::iter::successors(Some(first), move |&node| link(node, offset)).take(MAX_HEIGHT);
         match link(node, RIGHT)? {

@@ -11,14 +11,14 @@ use crate::symbols::{Kind, Language, Type, nested};
 pub fn find_member(record: &'static Type, name: &str) -> Sure<Option<(&'static Type, u64)>> {
     let Kind::Record { members, .. } = &record.kind else { return Err(Declined) };
     if let Some(member) = members.iter().find(|member| member.name == Some(name)) {
-        return Ok(Some((member.entry.type_of(), member.offset.ok_or(Declined)?)));
+        return Ok(Some((member.own_type(), member.offset.ok_or(Declined)?)));
     }
     let mut found = None;
     for part in members
         .iter()
         .filter(|member| member.name.is_none() && (member.offset.is_some() || member.entry.tag() == DW_TAG_inheritance))
     {
-        if let Some((own, offset)) = nested(|| find_member(part.entry.type_of(), name)).ok_or(Declined)?? {
+        if let Some((own, offset)) = nested(|| find_member(part.own_type(), name)).ok_or(Declined)?? {
             found = Some((own, offset + part.offset.filter(|_| found.is_none()).ok_or(Declined)?));
         }
     }

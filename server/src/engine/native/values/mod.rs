@@ -1,6 +1,7 @@
 //! Plain expressions and their values, in gdb's words. Whatever is in doubt is declined, and so left to gdb.
 
 mod arithmetic;
+mod cache;
 mod containers;
 mod descriptions;
 mod evaluate;
@@ -88,6 +89,7 @@ pub struct Sight<'a> {
     letters: u64,
     /// The memory that has been read, which is what a watchpoint has to watch.
     pub reads: RefCell<Vec<Range<u64>>>,
+    cache: cache::Cache,
 }
 
 impl<'a> Sight<'a> {
@@ -102,11 +104,16 @@ impl<'a> Sight<'a> {
             is_preview: false,
             letters: print::LIMIT,
             reads: RefCell::default(),
+            cache: Default::default(),
         }
     }
 
     pub fn for_previews(&self) -> Self {
-        Self { is_preview: true, reads: RefCell::default(), ..*self }
+        Self { is_preview: true, ..self.afresh() }
+    }
+
+    fn afresh(&self) -> Self {
+        Self { reads: Default::default(), cache: Default::default(), ..*self }
     }
 
     pub fn for_watching(self) -> Self {
@@ -118,10 +125,8 @@ impl<'a> Sight<'a> {
     }
 
     fn read(&self, address: u64, length: u64) -> Sure<Vec<u8>> {
-        let bytes = self
-            .tracee
-            .memory
-            .read(address, Some(length).filter(|&length| length <= print::MAX_SIZE).ok_or(Declined)? as usize);
+        let size = Some(length).filter(|&length| length <= print::MAX_SIZE).ok_or(Declined)? as usize;
+        let bytes = self.cache.read(&self.tracee.memory, address, size);
         if bytes.len() as u64 != length {
             return Err(Doubt::unreadable(address.wrapping_add(bytes.len() as u64)));
         }

@@ -69,7 +69,7 @@ impl Sight<'_> {
         }
         match (value, self.text(value)) {
             (_, Ok(text)) if is_cut_text(&text) && self.letters == LIMIT => {
-                Sight { letters: MAX_TEXT, reads: Default::default(), ..*self }.answer(value)
+                Sight { letters: MAX_TEXT, ..self.afresh() }.answer(value)
             }
             // Where elements are nested or folded, it is not known how many were shown.
             (Value::Array(_), Ok(text)) if next_page(&text) == Some(0) => self.page(value, 0),
@@ -118,9 +118,8 @@ impl Sight<'_> {
             Kind::Pointer => self.pointer_text(value)?,
             Kind::Record { members, is_plain: true, .. } => {
                 let one = |member: &crate::symbols::Member| -> Sure<String> {
-                    let part = Some(member.entry.type_of())
-                        .filter(|part| !matches!(part.kind, Kind::Reference))
-                        .ok_or(Declined)?;
+                    let part =
+                        Some(member.own_type()).filter(|part| !matches!(part.kind, Kind::Reference)).ok_or(Declined)?;
                     Ok(format!(
                         "{} = {}",
                         member.name.unwrap_or_default(),

@@ -44,7 +44,7 @@ fn classify(own: &'static Type, offset: u64, is_integer: &mut [bool; 2]) -> Sure
                 .all(|child| child.tag() != gimli::DW_TAG_subprogram) =>
         {
             return members.iter().try_for_each(|member| {
-                nested(|| classify(member.entry.type_of(), offset + member.offset.ok_or(Declined)?, is_integer))
+                nested(|| classify(member.own_type(), offset + member.offset.ok_or(Declined)?, is_integer))
                     .ok_or(Declined)?
             });
         }
