@@ -31,12 +31,35 @@ export function make(tag, attributes = {}, ...children) {
   return node;
 }
 
+/** A press that is held for longer is no click, and its end may never be told. */
+const LONGEST_CLICK = 1000;
+/** @type {{target: Node, postponed: Map<HTMLElement, Child[]>} | undefined} */
+let press;
+
+function endPress(own = press) {
+  if (!own || own !== press) return;
+  press = undefined;
+  own.postponed.forEach((children, parent) => fill(parent, children));
+}
+
+addEventListener("pointerdown", ({ target }) => {
+  endPress();
+  press = { target: /** @type {Node} */ (target), postponed: new Map() };
+  setTimeout(endPress, LONGEST_CLICK, press);
+});
+// A click comes after the first of these.
+for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => setTimeout(endPress, 0, press));
+
 /**
+ * Waits for a click under way, which would be lost with its element.
  * Keeps the keyboard on the new element that has the old one's `data-key`.
  * @param {HTMLElement} parent
  * @param {Child[]} children
+ * @returns {void}
  */
 export function fill(parent, children) {
+  if (press && parent !== press.target && parent.contains(press.target))
+    return void press.postponed.set(parent, children);
   const key = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
   parent.replaceChildren(...children.flatMap((child) => child || []));
   if (key) /** @type {HTMLElement | null} */ (parent.querySelector(`[data-key="${CSS.escape(key)}"]`))?.focus();

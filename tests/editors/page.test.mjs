@@ -158,7 +158,7 @@ test("only its own address opens it", async (t) => {
 
 test("a click on a kernel's thread moves the focus there", async (t) => {
   const words = `--setup '${CUDA.setup}' --debugger bin/cuda-gdb -ex 'break twice' -ex continue -ex 'set cuda coalescing off' ./mimic`;
-  const { dbg, page, type, has, press } = await open(t, home(t, CUDA.build), words);
+  const { dbg, page, type, has } = await open(t, home(t, CUDA.build), words);
   await dbg.until(/coalescing: off/);
   await page.getByRole("tab", { name: "Threads", exact: true }).click();
   await has("#threads tr", /GPU.*twice/);
@@ -166,7 +166,14 @@ test("a click on a kernel's thread moves the focus there", async (t) => {
   await has("#cuda-table", "none");
   await page.getByRole("tab", { name: "Kernel threads" }).click();
   await has("#kernel-table", "Rows 1 to 200 of 1,048,576");
-  await press("Next page");
+  // The table is drawn anew amid the click, whose length the page's clock does not see.
+  await page.clock.install();
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await page.getByRole("button", { name: "Next page" }).hover();
+  await page.mouse.down();
+  await page.evaluate('import("./cuda.js").then((cuda) => cuda.updateKernel())');
+  await page.mouse.up();
+  await page.clock.resume();
   await page.locator("#kernel-table tr", { hasText: "(205,0,0)" }).click();
   await has("#place", "GPU block (0,0,0) thread (205,0,0)");
   await screenshot(page, "page-cuda");
