@@ -269,6 +269,25 @@ fn ctrl_c_ends_a_wait_for_a_source_file_while_the_link_is_cut() {
 }
 
 #[test]
+fn a_launcher_that_has_to_be_killed_leaves_no_helper() {
+    let home = Home::new();
+    home.ok("gcc -g -o steps steps.c; mkdir stubborn; mkfifo held");
+    let launcher = "#!/bin/sh\ntrap '' TERM\nsleep 999 >held &\nmpirun.mpich \"$@\"\nwait\n";
+    std::fs::write(home.path().join("stubborn/mpirun"), launcher).unwrap();
+    // `cat` ends when the helper does.
+    home.ok("chmod +x stubborn/mpirun; timeout 60 cat held & dbg --batch stubborn/mpirun -n 1 ./steps; wait $!");
+}
+
+#[test]
+fn nothing_of_a_program_runs_if_its_debugger_is_missing() {
+    let home = Home::new();
+    home.ok("echo 'int main() { return !fopen(\"ran\", \"w\"); }' | gcc -w -g -include stdio.h -o hasty -x c -");
+    let line = "dbg --batch --debugger own-gdb mpirun.openmpi -n 4 ./hasty";
+    assert_has(&home.fails(line), "own-gdb was not found");
+    home.ok("test ! -e ran");
+}
+
+#[test]
 fn a_restart_that_stalls_can_be_interrupted() {
     let home = Home::new();
     home.ok("gcc -g -o steps steps.c; printf '#!/bin/sh\\n[ -e once ] && { echo stalls; exec sleep 999; }\\ntouch once; exec \"$@\"\\n' >slow; chmod +x slow");

@@ -30,6 +30,8 @@ pub enum Intake {
     AtProgram(Rank, Handover, Arc<Debugger>),
     /// With its process, or its core file.
     Found(Rank, i32, Origin, Arc<Debugger>),
+    /// A program for which there is no debugger. It ends with the job.
+    Stranded(i32),
     Remark(Rank, String),
     Failed(Rank, String),
 }
@@ -89,6 +91,7 @@ fn take(wrapper: &Socket, porter: &Porter, runtime: &Handle) -> Result<()> {
     let tell = |event| events.send(event).map_err(|_| anyhow!("the job is being ended"));
     let on_node = |error| anyhow!("{}: {error:#}", host_name());
     tell(Intake::Arrived(arrival, descriptors))?;
+    let mut stranded = None;
     let outcome: Result<()> = (|| {
         let variables = runtime.block_on(chooser.prepare(rank, root, named.as_deref(), scripted)).map_err(on_node)?;
         ptrace::seize(root).map_err(|error| anyhow!("cannot trace rank {rank}: {error}. {}", why_untraceable(root)))?;
@@ -99,7 +102,8 @@ fn take(wrapper: &Socket, porter: &Porter, runtime: &Handle) -> Result<()> {
             if let Some(Err(error)) = preloader.as_ref().map(|preloader| preloader.add_to(pid)) {
                 tell(Intake::Remark(rank, format!("MPI calls are not observed, so `why` can prove less: {error:#}")))?;
             }
-            let debugger = runtime.block_on(chooser.debugger(rank, pid)).map_err(on_node)?;
+            let debugger =
+                runtime.block_on(chooser.debugger(rank, pid)).inspect_err(|_| stranded = Some(pid)).map_err(on_node)?;
             let program = sys::process::Handle::of(pid).filter(|_| *is_unattended && pid != root);
             sys::process::send(pid, Signal::STOP);
             let _ = ptrace::detach(pid, 0);
@@ -111,8 +115,13 @@ fn take(wrapper: &Socket, porter: &Porter, runtime: &Handle) -> Result<()> {
         }
     })();
     if let Err(error) = outcome {
+        let stranded = stranded.filter(|_| !is_unattended);
+        stranded.into_iter().try_for_each(|pid| tell(Intake::Stranded(pid)))?;
         tell(Intake::Failed(rank, format!("{error:#}")))?;
-        if !is_unattended {
+        if let Some(pid) = stranded {
+            // The end of this thread would let it run, though its start has failed.
+            ptrace::wait(pid)?;
+        } else if !is_unattended {
             // A wrapper that still waits is killed with the job. Its own failure would overtake the cause.
             wrapper.receive::<()>()?;
         }

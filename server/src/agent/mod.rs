@@ -247,6 +247,7 @@ impl Agent {
                 self.observer.add(rank, pid);
                 self.engine.adopt(rank, pid, origin, debugger);
             }
+            Intake::Stranded(pid) => self.roots.extend(sys::process::Handle::of(pid)),
             Intake::Remark(rank, text) => self.send(FromAgent::Remark(RankSet::one(rank), text)),
             Intake::Failed(rank, cause) => self.fail(rank, cause),
         }

@@ -295,11 +295,15 @@ impl Session {
             self.within(STRAGGLERS, |job| job.run.launcher_ended).await;
             signal_launchers(Signal::KILL);
         }
+        // A launcher that has to be forced leaves its helpers, such as ssh, which hold the job's streams open.
+        let mut helpers = Vec::new();
         for signal in [Signal::TERM, Signal::KILL] {
             if !self.within(GRACE, |job| has_ended(job) || job.run.launcher_ended).await {
+                helpers.extend(self.job.borrow().run.launchers.iter().flat_map(Handle::descendants));
                 signal_launchers(signal);
             }
         }
+        helpers.iter().filter(|_| self.plan().is_launch()).for_each(Handle::kill);
         if self.within(GRACE, |job| has_ended(job) || job.run.launcher_ended).await {
             self.until(has_ended).await;
         }

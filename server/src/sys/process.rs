@@ -164,6 +164,14 @@ impl Handle {
         self.signal(Signal::KILL);
     }
 
+    pub fn descendants(&self) -> Vec<Self> {
+        let all = procfs::process::all_processes().into_iter().flatten();
+        let all = Vec::from_iter(all.filter_map(|process| process.ok()?.stat().ok()));
+        let (parents, exists) = (all.iter().map(|stat| (stat.pid, stat.ppid)).collect(), self.stat().is_some());
+        let own = all.iter().filter(|stat| exists && lineage(&parents, stat.ppid).any(|pid| pid == self.pid));
+        own.map(|stat| Self { pid: stat.pid, started: stat.starttime }).collect()
+    }
+
     pub fn catches(&self, signal: i32) -> bool {
         let status = procfs::process::Process::new(self.pid).and_then(|process| process.status());
         status.is_ok_and(|status| status.sigcgt & 1 << (signal - 1) != 0)
