@@ -208,11 +208,10 @@ test("the timeline shows when communicators come and go", async (t) => {
   const own = home(t, "mpicc.openmpi -g -o comms comms.c");
   const { page, type, has } = await open(t, own, "mpirun.openmpi -n 4 ./comms 1000");
   const tab = (name) => page.getByRole("tab", { name }).click();
-  const colour = (kind) =>
-    page
-      .locator(`.diamond.${kind}`)
-      .first()
-      .evaluate((shape) => getComputedStyle(shape).fill);
+  // Found and read in one go, since each drawing replaces the shapes.
+  const fillOf = (selector) =>
+    document.querySelector(selector) && getComputedStyle(document.querySelector(selector)).fill;
+  const colour = async (kind) => (await page.waitForFunction(fillOf, `.diamond.${kind}`)).jsonValue();
   await tab("Timeline");
   await has("#steps", "No communicator has been");
   await type(`until ${line("comms.c", "CHURNED")}`, /later/);
