@@ -181,9 +181,13 @@ test("from no profile to 8 ranks of a connect-back at a breakpoint, and then a l
   await selectFrame(row, /=\s*17$/);
   await screenshot(page, "vscode-opened");
   await command("dbg: Close Opened Ranks");
+  await shows(variable("seed"), "[0] 7");
   const grid = await webview("#legend button");
-  await grid.getByLabel("Focus", { exact: true }).fill("5");
-  await grid.getByLabel("Focus", { exact: true }).press("Enter");
+  // Without the keyboard, which VS Code takes back at some time after each stop.
+  await grid.getByLabel("Focus", { exact: true }).evaluate((field) => {
+    field.value = "5";
+    field.form.requestSubmit();
+  });
   await shows(variable("seed"), /=\s*57$/);
   await run(/^Step Into/);
   await has(".debug-call-stack", "rank 5: mix");
